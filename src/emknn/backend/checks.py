@@ -1,0 +1,123 @@
+"""Turn whatever users pass into what kernels may trust, or say what is wrong with it."""
+
+import math
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from emknn.backend.threads import cut, run_blocks
+from emknn.kernels import kernels
+
+LARGEST_INDEX = 2**31 - 1
+_VALUES_PER_BLOCK = 1 << 20
+
+
+def is_sparse(X: Any) -> bool:
+    """scipy.sparse.issparse, without importing SciPy for users who have not."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(X))
+
+
+def working_dtype(*arrays: Any) -> np.dtype:
+    """float32 if every array is, else float64."""
+    single = all(a.dtype.kind == "f" and a.dtype.itemsize == 4 for a in arrays)
+    return np.dtype(np.float32 if single else np.float64)
+
+
+def as_numbers(values: Any, name: str) -> NDArray:
+    """A dense array of booleans, integers or floats, in its own dtype and order if it has them."""
+    if is_sparse(values):
+        raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray()")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries: fill them or drop their rows")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    return array
+
+
+def contiguous(array: NDArray, dtype: DTypeLike | None = None) -> NDArray:
+    """C-ordered, aligned and of `dtype` (default: the working one); a copy only if need be."""
+    array = np.asarray(array, dtype=working_dtype(array) if dtype is None else dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def check_finite(array: NDArray, name: str, n_jobs: int | None = None) -> float:
+    """Refuse NaN and infinity in a contiguous float array; return its largest magnitude."""
+    flat, largest_of = array.reshape(-1), kernels(array.dtype).largest_magnitude
+    if flat.size <= _VALUES_PER_BLOCK:
+        largest = largest_of(flat)
+    else:
+        blocks = cut(flat.size, _VALUES_PER_BLOCK)
+        largest = np.max(run_blocks(lambda block: largest_of(flat[block]), blocks, n_jobs))
+    if math.isnan(largest):
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(flat.min()) else 'infinity'}")
+    return float(largest)
+
+
+def check_matrix_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{name} must be 2-D, (rows, features), got shape {shape}")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: its shape is {shape}")
+
+
+def as_matrix(
+    X: Any, name: str = "X", dtype: DTypeLike | None = None, n_jobs: int | None = None
+) -> NDArray:
+    """A finite, non-empty, C-ordered float matrix. It may be read-only."""
+    array = as_numbers(X, name)
+    check_matrix_shape(array.shape, name)
+    array = contiguous(array, dtype)
+    check_finite(array, name, n_jobs)
+    return array
+
+
+def as_count(value: Any, name: str, lowest: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
+        raise ValueError(f"{name} must be an integer of at least {lowest}, got {value!r}")
+    return int(value)
+
+
+def check_sparse_structure(X: Any, name: str) -> None:
+    """Refuse index arrays that point outside the matrix: SciPy's own loops would crash on them."""
+    try:
+        if X.format in {"csr", "csc", "bsr"}:
+            if (np.diff(X.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+            # On a new object over the same arrays, because the check may recast them.
+            type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format(full_check=True)
+        elif X.format == "coo":
+            type(X)((X.data, X.coords), shape=X.shape)
+    except ValueError as error:
+        raise ValueError(f"{name} is a malformed {X.format.upper()} matrix: {error}") from None
+
+
+def as_csr(X: Any, name: str = "X", dtype: DTypeLike | None = None) -> Any:
+    """A sparse matrix as a finite float csr_array with sorted, distinct columns in each row."""
+    from scipy.sparse import csr_array
+
+    check_matrix_shape(X.shape, name)
+    if max(X.shape) > LARGEST_INDEX:
+        raise ValueError(f"{name} has shape {X.shape}; the limit is {LARGEST_INDEX:,} each way")
+    check_sparse_structure(X, name)
+    matrix = csr_array(X)
+    matrix.data = contiguous(as_numbers(matrix.data, name), dtype)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    check_finite(matrix.data, name)
+    return matrix
+
+
+def csr_parts(matrix: Any) -> tuple[NDArray, NDArray, NDArray]:
+    """Row starts (int64), columns (int32) and values of a checked matrix, as kernels take them."""
+    return contiguous(matrix.indptr, np.int64), contiguous(matrix.indices, np.int32), matrix.data

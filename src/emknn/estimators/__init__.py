@@ -1,0 +1,1 @@
+"""The estimators, on scikit-learn's conventions."""

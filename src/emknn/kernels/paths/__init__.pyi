@@ -1,0 +1,3 @@
+from typing import Protocol
+
+class PathKernels(Protocol): ...

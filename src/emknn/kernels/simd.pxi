@@ -1,0 +1,61 @@
+# The vector header, as Cython sees it. Declared as numbers, vectors take ordinary operators.
+# Mix them with scalars only through splat, and test a mask only through mask_bits.
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
+
+cdef extern from "simd.h" nogil:
+    ctypedef double real  # float or double, by build
+    ctypedef long long lane_int  # the signed integer as wide as real
+    ctypedef double vec  # LANES reals
+    ctypedef long long mask  # LANES lane_ints: all ones or zero; takes &, | and ~
+    ctypedef double wide  # WIDE_LANES doubles
+
+    enum:
+        LANES
+        WIDE_LANES
+        VECTOR_BYTES
+    const real REAL_EPSILON, REAL_MIN, REAL_MAX, EXP_LOWEST
+
+    int probe_cpu()
+
+    vec splat(real)
+    vec load(const real*)
+    void store(real*, vec)
+    real lane_of(vec, int)
+    void prefetch(const void*)
+
+    mask less(vec, vec)
+    mask less_equal(vec, vec)
+    mask equal(vec, vec)
+    vec choose(mask, vec yes, vec no)
+    unsigned mask_bits(mask)
+    int lowest_bit(uint64_t nonzero)
+
+    vec vabs(vec)
+    vec vmin(vec, vec)
+    vec vmax(vec, vec)
+    vec vsqrt(vec)
+    vec vexp(vec)
+    vec vlog(vec)
+
+    real sum_lanes(vec)
+    real min_lanes(vec)
+    real max_lanes(vec)
+    void transpose_lanes(vec* rows)
+
+    wide splat_wide(double)
+    wide load_wide(const double*)
+    void store_wide(double*, wide)
+    wide load_widened(const real*)
+    void store_narrowed(real*, wide)
+    double sum_wide(wide)
+
+
+lanes = LANES
+
+
+def cpu_level():
+    return probe_cpu()
