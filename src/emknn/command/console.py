@@ -1,0 +1,54 @@
+"""What the command says besides its results: notes, errors and progress, on standard error."""
+
+import importlib
+import re
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+class Refusal(click.ClickException):
+    """The job cannot be done as asked; the message names the cause. Exit code 1."""
+
+    def format_message(self) -> str:
+        return printable(self.message)
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters that a terminal would act on."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def note(message: str) -> None:
+    """Tell the user something, above any progress bar."""
+    tqdm.write(printable(message), file=click.get_text_stream("stderr", errors="replace"))
+
+
+def progress(steps: Any = None, description: str = "", **options: Any) -> Any:
+    """A progress bar that shows only on a terminal."""
+    return tqdm(steps, description, disable=None, leave=False, **options)
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row', '2,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listing(names: list[str], most: int = 20) -> str:
+    """Names from the user's file, quoted and cut to a readable length."""
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def from_extra(module: str, purpose: str) -> Any:
+    """Import a library that only the `cli` extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Refusal(
+            f"{purpose} needs {module.partition('.')[0]}, which comes with the extra emknn[cli]. "
+            "In emknn's folder, run: pip install '.[cli]'"
+        ) from None

@@ -1,0 +1,104 @@
+"""Columns of numbers. A cell that could mean two things is an error, never a guess."""
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.command.console import Refusal
+from emknn.command.inputs.columns import sample_texts
+from emknn.command.tables.table import Table, as_text, plain
+
+# Loose on purpose: a column of "$1,200" or "(3)" must get an error, not be passed over as text.
+_NUMBER_LIKE = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-%)€\s]*")
+_DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2}(?:\d\d)?")
+_NOT_A_MEASURE = re.compile(
+    r"|#|no\.?|index|row|unnamed: \d+|(?:.*[ _])?(?:id|date)|编号|序号|日期"
+    r"|(?:previous_)*(?:predicted_label|confidence|cluster|responsibility_\d+|isomap_\d+)"
+)
+_SURELY_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d*,(?:\d\d?|\d{4,})|(?:0|\d{4,}),\d+)(?:[eE].*)?")
+
+
+def numeric_columns(table: Table, taken: list[int]) -> list[int]:
+    """The columns of measurements: mostly numbers, and not identifiers, dates or our results."""
+    return [
+        column
+        for column, name in enumerate(table.names)
+        if column not in taken
+        and not _NOT_A_MEASURE.fullmatch(plain(name))
+        and _is_numeric(table, column)
+    ]
+
+
+def read_numbers(table: Table, columns: list[int], decimal_comma: bool) -> NDArray[Any]:
+    """The (rows, columns) matrix of finite numbers: float32 if the input is, else float64."""
+    quick = [_finite_array(table.columns[column]) for column in columns]
+    odd = [column for column, values in zip(columns, quick, strict=True) if values is None]
+    cells = (cell.strip() for column in odd for cell in table.texts(column))
+    decimal_comma = decimal_comma or any(map(_SURELY_DECIMAL_COMMA.fullmatch, cells))
+    parsed = [
+        _parse(table, column, decimal_comma)
+        if values is None or (decimal_comma and isinstance(table.columns[column], list))
+        else values
+        for column, values in zip(columns, quick, strict=True)
+    ]
+    return np.ascontiguousarray(np.array(parsed).T)
+
+
+def refuse_totals(table: Table, matrix: NDArray[Any]) -> None:
+    """A row of totals below the data would pass for one more, far-off sample."""
+    last = [as_text(column[-1]) for column in table.columns]
+    named = any(plain(text) in ("total", "totals", "sum", "合计", "总计") for text in last)
+    adds_up = np.isclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=1e-4, atol=0) & (matrix[-1] != 0)
+    if len(matrix) > 4 and (adds_up.all() or (named and adds_up.any())):
+        raise Refusal(f"line {table.lines[-1]} holds the totals of the rows above. Delete it")
+
+
+def _is_numeric(table: Table, column: int) -> bool:
+    values = table.columns[column]
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind in "biuf"
+    texts = sample_texts(table, column)
+    numbers = sum(bool(_NUMBER_LIKE.fullmatch(t[:50])) and not _DATE.fullmatch(t) for t in texts)
+    return numbers > 0 and 2 * numbers >= len(texts)
+
+
+def _finite_array(values: Any) -> NDArray[Any] | None:
+    try:
+        if isinstance(values, list):
+            array = np.fromiter(map(float, values), np.float64, len(values))
+        else:
+            array = np.asarray(values)
+            array = array if array.dtype == np.float32 else array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return array if array.ndim == 1 and np.isfinite(array).all() else None
+
+
+def _parse(table: Table, column: int, decimal_comma: bool) -> NDArray[np.float64]:
+    numbers = np.empty(len(table))
+    for row, cell in enumerate(table.cells(column)):
+        text = unicodedata.normalize("NFKC", as_text(cell)).replace("−", "-").strip()
+        if decimal_comma and isinstance(cell, str):
+            text = text.replace(".", "?").replace(",", ".")  # a point would separate thousands
+        try:
+            numbers[row] = number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise _not_a_number(table, row, column, as_text(cell).strip(), decimal_comma)
+    return numbers
+
+
+def _not_a_number(table: Table, row: int, column: int, text: str, decimal_comma: bool) -> Refusal:
+    problem = f"{text[:40]!r} is not a finite number" if text else "the value is missing"
+    advice = "Correct it, delete the row, or choose other columns with --columns"
+    if _NUMBER_LIKE.fullmatch(text[:50]):
+        example = "-1234,5, as the file has decimal commas" if decimal_comma else "-1234.5"
+        advice = f"Write it without thousands separators or symbols, like {example}"
+        if "," in text and not decimal_comma:
+            advice += ", or give --decimal-comma if the comma is the decimal mark"
+    return Refusal(f"line {table.lines[row]}, column {table.names[column]!r}: {problem}. {advice}")

@@ -1,0 +1,73 @@
+"""Which rows the map shows, where, and with how much of their text."""
+
+import json
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emknn
+from emknn.command.inputs.dataset import Dataset
+from emknn.command.jobs import Settings
+
+MOST_ROWS = 4000
+EXACT_ROWS = 1000
+LANDMARKS = 200
+NEIGHBOURS = 15
+AXES = 3
+VOTES = 4
+EXCERPT_BYTES = 420  # with at most 4,000 rows and 4 voters each, the page stays under 10 MB
+
+
+def rows_to_show(n_rows: int, labelled: NDArray, required: NDArray, seed: int) -> NDArray[np.intp]:
+    """A random sample of the rows that has the `required` ones, and the labelled ones if few."""
+    priority = np.random.default_rng(seed).random(n_rows)
+    if len(labelled) <= MOST_ROWS // 2:
+        priority[labelled] = -1
+    priority[required] = -2
+    return np.sort(np.argsort(priority, kind="stable")[:MOST_ROWS])
+
+
+def positions(vectors: NDArray, settings: Settings) -> NDArray[np.int64]:
+    """Isomap coordinates (axes, rows), as whole numbers within ±10,000 to keep the page small."""
+    n, d = vectors.shape
+    placed = np.zeros((n, AXES if min(n - 1, d) >= AXES else 2))
+    if d <= 2:
+        placed[:, :d] = vectors - vectors.mean(axis=0)  # a plane needs no unfolding
+    elif np.ptp(vectors, axis=0).any():
+        axes = min(AXES, n - 1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # separate groups are bridged, which suits a picture
+            placed[:, :axes] = emknn.Isomap(
+                n_neighbors=min(NEIGHBOURS, n - 1),
+                n_components=axes,
+                n_landmarks=LANDMARKS if n > EXACT_ROWS else None,
+                n_jobs=settings.n_jobs,
+            ).fit_transform(vectors)
+    return np.rint(placed.T * 10_000 / np.abs(placed).max(axis=0).clip(1e-300)[:, None]).astype(int)
+
+
+def excerpt(data: Dataset, row: int, n_bytes: int = EXCERPT_BYTES) -> str:
+    """The start of a row's text, cut so that it takes at most `n_bytes` in the page."""
+    whole = data.describe(row)
+    text = " ".join(whole[: 2 * n_bytes].split())
+    cut = text.encode(errors="replace")[:n_bytes].decode(errors="ignore")
+    escapes = len(json.dumps(cut, ensure_ascii=False)) - 2 - len(cut) + 5 * cut.count("<")
+    cut = cut[: len(cut) * n_bytes // (n_bytes + escapes)]
+    return cut + "…" * (len(cut) < len(text) or len(whole) > 2 * n_bytes)
+
+
+def points(data: Dataset, rows: NDArray, axes: NDArray, **columns: Any) -> dict[str, Any]:
+    """The map's rows, one list for each property."""
+    return {
+        "axes": axes.tolist(),
+        "line": [data.table.lines[row] for row in rows],
+        "text": [excerpt(data, row) for row in rows],
+        **columns,
+    }
+
+
+def rounded(values: NDArray) -> list[float]:
+    """Numbers to three decimals, which is all that the page shows."""
+    return np.asarray(values, dtype=np.float64).round(3).tolist()

@@ -1,0 +1,232 @@
+"""Read any input as a stream of tables of bounded size, or as one table."""
+
+import gzip
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import chardet
+import numpy as np
+
+from emknn.backend.memory import require_memory
+from emknn.command.console import Refusal, count, from_extra, listing, note, progress
+from emknn.command.tables.delimited import MAX_LINE, read_delimited
+from emknn.command.tables.grid import BATCH_BYTES, Row, batched, numbered_names, tables_of
+from emknn.command.tables.table import Source, Table, format_of, plain
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+ENCODING_SAMPLE = 16_000_000
+UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+_WORKING_COPIES = 3  # the cells, their vectors and the results
+_TOO_BIG = "train on a part of it, then label it all with `emknn predict`, which streams"
+
+
+def read_batches(source: Source) -> Iterator[Table]:
+    """The input's rows, in order, as tables with the same columns. There is at least one row."""
+    extension, _ = format_of(source.path)
+    reader = _read_folder if source.path.is_dir() else _READERS.get(extension, _read_csv)
+    empty = True
+    try:
+        for table in filter(len, reader(source)):
+            empty = False
+            yield table
+    except Refusal as error:
+        raise Refusal(f"{source.path}: {error.message}") from None
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each format's library has its own errors for a damaged file
+        raise Refusal(f"{source.path} is damaged, or not a {extension} file: {error}") from error
+    if empty:
+        raise Refusal(f"{source.path} is empty: it has no rows of data")
+
+
+def read_table(source: Source) -> Table:
+    """The whole input."""
+    batches, n_bytes = [], 0
+    with progress(description="Reading", unit=" rows", unit_scale=True) as bar:
+        for batch in read_batches(source):
+            batches.append(batch)
+            bar.update(len(batch))
+            n_bytes += batch.n_bytes
+            require_memory(_WORKING_COPIES * n_bytes, f"the start of {source.path}", _TOO_BIG)
+    if len(batches) == 1:
+        return batches[0]
+    columns = [_join(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return Table(batches[0].names, columns, [line for batch in batches for line in batch.lines])
+
+
+def _join(parts: tuple[Any, ...]) -> Any:
+    if isinstance(parts[0], list):
+        return list(chain.from_iterable(parts))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return from_extra("pyarrow", "Parquet").chunked_array(parts)
+
+
+def _encoding_of(data: bytes) -> str | None:
+    return chardet.detect(data, include_encodings=ENCODINGS, max_bytes=ENCODING_SAMPLE)["encoding"]
+
+
+@contextmanager
+def text_lines(source: Source, quiet: bool = False) -> Iterator[Iterator[str]]:
+    """The lines of a text file, unzipped and decoded."""
+    opener: Any = gzip.open if format_of(source.path)[1] else open
+    with opener(source.path, "rb") as stream:
+        encoding = source.encoding or _encoding_of(stream.read(ENCODING_SAMPLE))
+        if encoding is None:
+            raise Refusal(
+                "this is not a text file. The formats are .csv, .tsv, .jsonl (each also .gz), "
+                ".xlsx, .parquet and .npy; if it is text, name its encoding with --encoding"
+            )
+        if encoding == "ascii":
+            encoding = "utf-8"  # beyond the sample there may be more than ASCII
+        if not (quiet or source.encoding or encoding.lower().startswith("utf")):
+            note(f"Read as {encoding}; if letters look wrong, name another with --encoding.")
+        stream.seek(0)
+        try:
+            yield _bounded_lines(io.TextIOWrapper(stream, encoding, newline=""))
+        except UnicodeError as error:
+            raise Refusal(
+                f"not all of the file is in the encoding {encoding} ({error}). Name the right "
+                "one with --encoding, such as cp1252 or gb18030"
+            ) from None
+
+
+def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str]:
+    line = text.readline(MAX_LINE).removeprefix("\ufeff")
+    while line:
+        if len(line) >= MAX_LINE - 1:
+            raise Refusal(f"a line is longer than the limit of {MAX_LINE:,} characters")
+        yield line
+        line = text.readline(MAX_LINE)
+
+
+def _read_csv(source: Source) -> Iterator[Table]:
+    with text_lines(source) as lines:
+        yield from read_delimited(lines, source)
+
+
+def _read_json_lines(source: Source) -> Iterator[Table]:
+    # Two passes, since the last record may bring a new key.
+    with text_lines(source) as lines:
+        names = list(dict.fromkeys(key for _, record in _records(lines) for key in record))
+    with text_lines(source, quiet=True) as lines:
+        rows = ((line, list(map(record.get, names))) for line, record in _records(lines))
+        yield from batched(names, rows)
+
+
+def _records(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, text in enumerate(lines, 1):
+        if text.isspace():
+            continue
+        try:
+            record = json.loads(text)
+        except json.JSONDecodeError as error:
+            record = error
+        if not isinstance(record, dict):
+            cause = record.msg if isinstance(record, json.JSONDecodeError) else "another value"
+            raise Refusal(f"line {line} is not one whole JSON object, as JSON Lines asks ({cause})")
+        yield line, record
+
+
+def _read_workbook(source: Source) -> Iterator[Table]:
+    calamine = from_extra("python_calamine", "Reading a spreadsheet")
+    _check_workbook_size(source.path)
+    with source.path.open("rb") as stream:
+        book = calamine.CalamineWorkbook.from_filelike(stream)
+    if source.sheet is None:
+        shown = calamine.SheetVisibleEnum.Visible
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
+    elif not (names := [n for n in book.sheet_names if plain(n) == plain(source.sheet)]):
+        raise Refusal(f"no sheet is named {source.sheet!r}; there are {listing(book.sheet_names)}")
+    for name in names:
+        sheet = book.get_sheet_by_name(name)
+        if sheet.start is not None:
+            if len(names) > 1:
+                note(f"Reading the sheet {name!r} of {listing(names)}; --sheet picks another.")
+            rows = ((n, list(map(_whole, cells))) for n, cells in enumerate(sheet.iter_rows(), 1))
+            yield from tables_of(rows, source, open_ended=False)
+            return
+
+
+def _check_workbook_size(path: Path) -> None:
+    """A sheet is loaded as a full rectangle, which one stray cell far away can make enormous."""
+    with zipfile.ZipFile(path) as archive:
+        size = 2 * sum(entry.file_size for entry in archive.infolist())
+        for name in archive.namelist():
+            with archive.open(name) as entry:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', entry.read(4096))
+            if corner:
+                width = sum((c - 64) * 26**place for place, c in enumerate(corner[1][::-1]))
+                size += 32 * width * int(corner[2])
+    require_memory(size, f"reading {path}", "clear cells far outside the table, or save as CSV")
+
+
+def _whole(cell: Any) -> Any:
+    """A sheet holds every number as a float; the label 3 must not become 3.0."""
+    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 1e15 else cell
+
+
+def _read_parquet(source: Source) -> Iterator[Table]:
+    parquet = from_extra("pyarrow.parquet", "Reading Parquet")
+    with parquet.ParquetFile(source.path, buffer_size=1 << 20, pre_buffer=False) as file:
+        start = 1
+        for batch in file.iter_batches(batch_size=16_384):
+            lines = range(start, start + len(batch))
+            yield Table(batch.schema.names, batch.columns, lines, batch.nbytes)
+            start += len(batch)
+
+
+def _read_array(source: Source) -> Iterator[Table]:
+    array = np.lib.format.open_memmap(source.path, mode="r")
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biufUSV" or not array.size:
+        raise Refusal(f"expected rows of numbers or strings, got {array.dtype} {array.shape}")
+    names = list(array.dtype.names or numbered_names(array[:1].size))
+    step = max(1, BATCH_BYTES // array[:1].nbytes)
+    for start in range(0, len(array), step):
+        rows = np.array(array[start : start + step])
+        columns = [rows[n] for n in names] if array.dtype.names else rows.reshape(len(rows), -1).T
+        yield Table(names, list(columns), range(start + 1, start + len(rows) + 1), rows.nbytes)
+
+
+def _read_folder(source: Source) -> Iterator[Table]:
+    skipped: list[str] = []
+
+    def rows() -> Iterator[Row]:
+        for number, path in enumerate(sorted(source.path.rglob("*")), 1):
+            name = path.relative_to(source.path)
+            if not path.is_file() or any(p.startswith((".", "__MACOSX")) for p in name.parts):
+                continue
+            if path.stat().st_size > MAX_LINE:
+                raise Refusal(f"{name} is larger than the limit of {MAX_LINE:,} bytes a document")
+            data = path.read_bytes()
+            if encoding := source.encoding or _encoding_of(data):
+                label = name.parts[0] if len(name.parts) > 1 else ""
+                label = "" if plain(label) in UNLABELLED_FOLDERS else label
+                try:
+                    yield number, [name.as_posix(), data.decode(encoding), label]
+                except UnicodeError:
+                    raise Refusal(f"{name} is not in the encoding {encoding}") from None
+            else:
+                skipped.append(name.as_posix())
+
+    yield from batched(["file", "text", "label"], rows())
+    if skipped:
+        note(f"Left out {count(len(skipped), 'file')} of other than text: {listing(skipped, 5)}.")
+
+
+_READERS = {
+    ".jsonl": _read_json_lines,
+    ".ndjson": _read_json_lines,
+    ".json": _read_json_lines,
+    ".xlsx": _read_workbook,
+    ".xlsm": _read_workbook,
+    ".parquet": _read_parquet,
+    ".npy": _read_array,
+}
