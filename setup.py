@@ -47,14 +47,19 @@ def kernel_build(source: str, isa: str, bits: int) -> Extension:
     )
 
 
-(core,) = cythonize(
-    Extension("emknn._core", [str(PACKAGE / "_core.pyx")]),
+# Cython's own support code is most of a module's compile time, so the builds share one copy.
+core, support = cythonize(
+    [
+        Extension("emknn._core", [str(PACKAGE / "_core.pyx")]),
+        Extension("emknn._cyutility", ["build/_cyutility.c"], extra_compile_args=["-O2", "-g0"]),
+    ],
+    shared_utility_qualified_name="emknn._cyutility",
     build_dir="build",
     include_path=[str(PACKAGE)],
 )
 # emknn._core, the baseline in float64, holds the CPU probe, so it is always built.
 builds = {("baseline", 64)} | {(i, bits) for i in chosen_instruction_sets() for bits in (32, 64)}
 setup(
-    ext_modules=[kernel_build(core.sources[0], *build) for build in sorted(builds)],
+    ext_modules=[support, *(kernel_build(core.sources[0], *build) for build in sorted(builds))],
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
