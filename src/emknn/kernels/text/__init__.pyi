@@ -1,3 +1,39 @@
 from typing import Protocol
 
-class TextKernels(Protocol): ...
+from numpy.typing import NDArray
+
+class TermTable:
+    n_terms: int
+    def add(self, text: NDArray, starts: NDArray, numbers: NDArray) -> None: ...
+    def spell(self, starts: NDArray) -> bytes: ...
+    def tokenise(
+        self,
+        text: NDArray,
+        starts: NDArray,
+        alphabet: NDArray,
+        grow: bool,
+        tokens: NDArray,
+        token_starts: NDArray,
+    ) -> None: ...
+
+class TextKernels(Protocol):
+    TermTable: type[TermTable]
+    def mark_documents(
+        self, text: NDArray, starts: NDArray, alphabet: NDArray, marks: NDArray
+    ) -> None: ...
+    def count_documents(self, tokens: NDArray, starts: NDArray, tallies: NDArray) -> None: ...
+    def weigh_tokens(
+        self,
+        tokens: NDArray,
+        starts: NDArray,
+        idf: NDArray,
+        counts: NDArray,
+        seen: NDArray,
+        seen_words: NDArray,
+        row_ends: NDArray,
+        columns: NDArray,
+        values: NDArray,
+    ) -> None: ...
+    def sparse_times_dense(
+        self, starts: NDArray, columns: NDArray, values: NDArray, dense: NDArray, out: NDArray
+    ) -> None: ...

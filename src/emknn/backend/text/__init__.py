@@ -1,0 +1,6 @@
+"""Text as numbers: tokens, TF-IDF, latent vectors and what terms say about classes."""
+
+from emknn.backend.text.evidence import telling_terms
+from emknn.backend.text.latent import latent_vectors
+
+__all__ = ["latent_vectors", "telling_terms"]

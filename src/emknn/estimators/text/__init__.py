@@ -1,0 +1,5 @@
+"""The method on raw strings."""
+
+from emknn.estimators.text.vectorizer import TextVectorizer
+
+__all__ = ["TextVectorizer"]
