@@ -45,7 +45,8 @@ def cli() -> None:
     """Label many texts from a few labels.
 
     Input is a .csv, .tsv or .jsonl file (also gzipped), .xlsx, .parquet, .npy, or a folder of text
-    files with a subfolder for each class. Results go to standard output, the rest to standard error.
+    files with a subfolder for each class. Results go to standard output, and the rest to
+    standard error.
 
     \b
     Example:

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import sys
 from typing import Any
 
 import click
@@ -24,7 +25,7 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     """Tell the user something, above any progress bar."""
-    tqdm.write(printable(message), file=click.get_text_stream("stderr", errors="replace"))
+    tqdm.write(printable(message), file=sys.stderr)
 
 
 def progress(steps: Any = None, description: str = "", **options: Any) -> Any:

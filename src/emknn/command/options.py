@@ -42,7 +42,7 @@ samples = _together(
         multiple=True,
         help="The column of texts, if it is not obvious. Repeat it to join several.",
     ),
-    click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx file.  [default: first]"),
+    click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx file, if not obvious."),
     click.option(
         "--encoding",
         metavar="NAME",

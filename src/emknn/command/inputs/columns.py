@@ -1,5 +1,7 @@
 """Which columns hold the texts and the labels: named by the user, obvious, or asked for."""
 
+import numpy as np
+
 from emknn.command.console import Refusal, listing
 from emknn.command.tables.table import LABEL_NAMES, TEXT_NAMES, Table, as_text, plain
 
@@ -64,14 +66,14 @@ def label_column(table: Table, taken: list[int]) -> int:
     return found[0]
 
 
-def _called(table: Table, names: set[str] | frozenset[str]) -> list[int]:
+def _called(table: Table, names: set[str]) -> list[int]:
     return [column for column, name in enumerate(table.names) if plain(name) in names]
 
 
 def _is_prose(table: Table, column: int) -> bool:
-    if getattr(table.columns[column], "dtype", None) is not None:
-        if table.columns[column].dtype.kind not in "US":
-            return False
+    values = table.columns[column]
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "US":
+        return False
     texts = sample_texts(table, column)
     wordy = sum(_is_wordy(text[:200]) for text in texts)
     return 2 * wordy > len(texts) and 4 * len(set(texts)) > len(texts)

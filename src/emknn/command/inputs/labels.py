@@ -64,6 +64,7 @@ def read_label_file(path: Path, n_rows: int, unlabelled: tuple[str, ...]) -> Lab
 
 def _key(text: str) -> str:
     key = plain(text)
+    key = key.rstrip(".。") or key
     if key.startswith("'") and FORMULA.match(key[1:]):  # as our own CSV output guards it
         return key[1:]
     whole = key.removesuffix(".0")  # pandas writes 3 as 3.0 in a column with blanks

@@ -19,7 +19,11 @@ _NOT_A_MEASURE = re.compile(
     r"|#|no\.?|index|row|unnamed: \d+|(?:.*[ _])?(?:id|date)|编号|序号|日期"
     r"|(?:previous_)*(?:predicted_label|confidence|cluster|responsibility_\d+|isomap_\d+)"
 )
-_SURELY_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d*,(?:\d\d?|\d{4,})|(?:0|\d{4,}),\d+)(?:[eE].*)?")
+_SURELY_DECIMAL_COMMA = re.compile(
+    r"[-+−]?(?:\d*,(?:\d\d?|\d{4,})|(?:0|\d{4,}|\d+(?:[.\s]\d{3})+),\d+)(?:[eE].*)?"
+)
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?:[, ']\d{3})+(?:\.\d+)?")
+_AMBIGUOUS = re.compile(r"[-+]?\d{1,3},\d{3}")
 
 
 def numeric_columns(table: Table, taken: list[int]) -> list[int]:
@@ -79,22 +83,33 @@ def _finite_array(values: Any) -> NDArray[Any] | None:
 
 
 def _parse(table: Table, column: int, decimal_comma: bool) -> NDArray[np.float64]:
+    texts = [
+        unicodedata.normalize("NFKC", t).replace("−", "-").strip() for t in table.texts(column)
+    ]
+    cells = table.cells(column)
+    if decimal_comma:
+        swap = str.maketrans(",.", ".,")
+        texts = [
+            t.translate(swap) if type(c) is str else t for t, c in zip(texts, cells, strict=True)
+        ]
+    # 1,234 alone could be either; beside 1,234.5 or 1,234,567 its comma separates thousands.
+    grouped = any(_GROUPED.fullmatch(t) and not _AMBIGUOUS.fullmatch(t) for t in texts)
     numbers = np.empty(len(table))
-    for row, cell in enumerate(table.cells(column)):
-        text = unicodedata.normalize("NFKC", as_text(cell)).replace("−", "-").strip()
-        if decimal_comma and isinstance(cell, str):
-            text = text.replace(".", "?").replace(",", ".")  # a point would separate thousands
+    for row, text in enumerate(texts):
         try:
-            numbers[row] = number = float(text)
+            number = float(
+                re.sub("[, ']", "", text) if grouped and _GROUPED.fullmatch(text) else text
+            )
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
-            raise _not_a_number(table, row, column, as_text(cell).strip(), decimal_comma)
+            raise _not_a_number(table, row, column, as_text(cells[row]).strip(), decimal_comma)
+        numbers[row] = number
     return numbers
 
 
 def _not_a_number(table: Table, row: int, column: int, text: str, decimal_comma: bool) -> Refusal:
-    problem = f"{text[:40]!r} is not a finite number" if text else "the value is missing"
+    problem = f"cannot read {text[:40]!r} as a number" if text else "the value is missing"
     advice = "Correct it, delete the row, or choose other columns with --columns"
     if _NUMBER_LIKE.fullmatch(text[:50]):
         example = "-1234,5, as the file has decimal commas" if decimal_comma else "-1234.5"

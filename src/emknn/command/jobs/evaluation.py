@@ -35,7 +35,7 @@ def evaluate(
         click.echo(json.dumps(results, indent=2))
     else:
         text = "\n\n".join(part(results) for part in (headline, _per_class, _confusion))
-        click.echo(text, file=click.get_text_stream("stdout", errors="replace"))
+        click.echo(text.encode(errors="replace"))  # UTF-8 in any locale, like the tables
 
 
 def measure(

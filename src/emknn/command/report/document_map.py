@@ -1,6 +1,5 @@
 """Which rows the map shows, where, and with how much of their text."""
 
-import json
 import warnings
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 import emknn
 from emknn.command.inputs.dataset import Dataset
 from emknn.command.jobs import Settings
+from emknn.command.report.page import as_json
 
 MOST_ROWS = 4000
 EXACT_ROWS = 1000
@@ -52,9 +52,9 @@ def excerpt(data: Dataset, row: int, n_bytes: int = EXCERPT_BYTES) -> str:
     """The start of a row's text, cut so that it takes at most `n_bytes` in the page."""
     whole = data.describe(row)
     text = " ".join(whole[: 2 * n_bytes].split())
-    cut = text.encode(errors="replace")[:n_bytes].decode(errors="ignore")
-    escapes = len(json.dumps(cut, ensure_ascii=False)) - 2 - len(cut) + 5 * cut.count("<")
-    cut = cut[: len(cut) * n_bytes // (n_bytes + escapes)]
+    cut = text[:n_bytes]
+    while (size := len(as_json(cut)) - len('""')) > n_bytes:
+        cut = cut[: len(cut) * n_bytes // size]
     return cut + "…" * (len(cut) < len(text) or len(whole) > 2 * n_bytes)
 
 

@@ -4,11 +4,9 @@ import gzip
 import io
 import json
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import chardet
@@ -17,11 +15,14 @@ import numpy as np
 from emknn.backend.memory import require_memory
 from emknn.command.console import Refusal, count, from_extra, listing, note, progress
 from emknn.command.tables.delimited import MAX_LINE, read_delimited
-from emknn.command.tables.grid import BATCH_BYTES, Row, batched, numbered_names, tables_of
+from emknn.command.tables.grid import BATCH_BYTES, Row, batched, numbered_names
 from emknn.command.tables.table import Source, Table, format_of, plain
+from emknn.command.tables.workbook import read_workbook
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 ENCODING_SAMPLE = 16_000_000
+# Left out of the sample: pages of English would outweigh a few Chinese labels.
+_PLAIN_RUN = re.compile(rb"(?<=[\n -~]{3})[\n -~]+(?=[\n -~]{3})")
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 _WORKING_COPIES = 3  # the cells, their vectors and the results
 _TOO_BIG = "train on a part of it, then label it all with `emknn predict`, which streams"
@@ -70,7 +71,7 @@ def _join(parts: tuple[Any, ...]) -> Any:
 
 
 def _encoding_of(data: bytes) -> str | None:
-    return chardet.detect(data, include_encodings=ENCODINGS, max_bytes=ENCODING_SAMPLE)["encoding"]
+    return chardet.detect(_PLAIN_RUN.sub(b"", data), include_encodings=ENCODINGS)["encoding"]
 
 
 @contextmanager
@@ -90,7 +91,9 @@ def text_lines(source: Source, quiet: bool = False) -> Iterator[Iterator[str]]:
             note(f"Read as {encoding}; if letters look wrong, name another with --encoding.")
         stream.seek(0)
         try:
-            yield _bounded_lines(io.TextIOWrapper(stream, encoding, newline=""))
+            yield chain.from_iterable(
+                _blocks_of_lines(io.TextIOWrapper(stream, encoding, newline=""))
+            )
         except UnicodeError as error:
             raise Refusal(
                 f"not all of the file is in the encoding {encoding} ({error}). Name the right "
@@ -98,13 +101,14 @@ def text_lines(source: Source, quiet: bool = False) -> Iterator[Iterator[str]]:
             ) from None
 
 
-def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str]:
-    line = text.readline(MAX_LINE).removeprefix("\ufeff")
-    while line:
-        if len(line) >= MAX_LINE - 1:
+def _blocks_of_lines(text: io.TextIOWrapper) -> Iterator[Iterator[str]]:
+    """Whole lines, many at a time: quicker than one by one, and the last cannot be endless."""
+    block = text.read(1 << 16).removeprefix("\ufeff")
+    while block:
+        if len(rest := text.readline(MAX_LINE)) == MAX_LINE:
             raise Refusal(f"a line is longer than the limit of {MAX_LINE:,} characters")
-        yield line
-        line = text.readline(MAX_LINE)
+        yield io.StringIO(block + rest, newline="")
+        block = text.read(1 << 16)
 
 
 def _read_csv(source: Source) -> Iterator[Table]:
@@ -133,44 +137,6 @@ def _records(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
             cause = record.msg if isinstance(record, json.JSONDecodeError) else "another value"
             raise Refusal(f"line {line} is not one whole JSON object, as JSON Lines asks ({cause})")
         yield line, record
-
-
-def _read_workbook(source: Source) -> Iterator[Table]:
-    calamine = from_extra("python_calamine", "Reading a spreadsheet")
-    _check_workbook_size(source.path)
-    with source.path.open("rb") as stream:
-        book = calamine.CalamineWorkbook.from_filelike(stream)
-    if source.sheet is None:
-        shown = calamine.SheetVisibleEnum.Visible
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
-    elif not (names := [n for n in book.sheet_names if plain(n) == plain(source.sheet)]):
-        raise Refusal(f"no sheet is named {source.sheet!r}; there are {listing(book.sheet_names)}")
-    for name in names:
-        sheet = book.get_sheet_by_name(name)
-        if sheet.start is not None:
-            if len(names) > 1:
-                note(f"Reading the sheet {name!r} of {listing(names)}; --sheet picks another.")
-            rows = ((n, list(map(_whole, cells))) for n, cells in enumerate(sheet.iter_rows(), 1))
-            yield from tables_of(rows, source, open_ended=False)
-            return
-
-
-def _check_workbook_size(path: Path) -> None:
-    """A sheet is loaded as a full rectangle, which one stray cell far away can make enormous."""
-    with zipfile.ZipFile(path) as archive:
-        size = 2 * sum(entry.file_size for entry in archive.infolist())
-        for name in archive.namelist():
-            with archive.open(name) as entry:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', entry.read(4096))
-            if corner:
-                width = sum((c - 64) * 26**place for place, c in enumerate(corner[1][::-1]))
-                size += 32 * width * int(corner[2])
-    require_memory(size, f"reading {path}", "clear cells far outside the table, or save as CSV")
-
-
-def _whole(cell: Any) -> Any:
-    """A sheet holds every number as a float; the label 3 must not become 3.0."""
-    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 1e15 else cell
 
 
 def _read_parquet(source: Source) -> Iterator[Table]:
@@ -225,8 +191,8 @@ _READERS = {
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
     ".json": _read_json_lines,
-    ".xlsx": _read_workbook,
-    ".xlsm": _read_workbook,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
     ".parquet": _read_parquet,
     ".npy": _read_array,
 }

@@ -9,12 +9,15 @@ from typing import Any
 
 from emknn.command.console import note
 
-TEXT_NAMES = frozenset(
-    "text texts document doc content body message sentence review comment description tweet "
-    "abstract question title headline 文本 内容 正文 评论 标题".split()
+TEXT_NAMES = (
+    {"text", "texts", "document", "doc", "content", "body", "message", "sentence", "review"}
+    | {"comment", "description", "tweet", "abstract", "question", "title", "headline"}
+    | {"文本", "内容", "正文", "评论", "标题"}
 )
-LABEL_NAMES = frozenset(
-    "label labels class category target topic tag intent sentiment 标签 类别 分类".split()
+LABEL_NAMES = (
+    {"label", "labels", "class", "category", "target"}
+    | {"topic", "tag", "intent", "sentiment"}
+    | {"标签", "类别", "分类"}
 )
 
 
@@ -33,8 +36,8 @@ class Table:
     """Named columns of equal length.
 
     A column is a list, or a NumPy or Arrow array, which keeps its type on the way to the output.
-    `lines` gives each row's line (or row) number in the file, for messages, and `n_bytes` is roughly
-    the memory that the cells take.
+    `lines` gives each row's line (or row) number in the file, for messages, and `n_bytes` is
+    roughly the memory that the cells take.
     """
 
     names: list[str]
