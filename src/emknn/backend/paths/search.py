@@ -1,0 +1,106 @@
+"""Rows of the distance matrix of a sparse graph whose weights are not negative."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.memory import aligned_empty
+from emknn.backend.paths.graph import Graph, invert
+from emknn.backend.paths.hierarchy import build_hierarchy, order_by_nearness
+from emknn.backend.threads import cut, run_blocks
+from emknn.kernels import kernels
+
+# Costs are counted in relaxations of one edge for a whole batch, about 5 ns each.
+_LEAST_COST_FOR_BATCHES = 300_000  # of all searches: below it, preparing takes longer than they do
+_COST_PER_BLOCK = 400_000
+_MOST_COST_PER_BATCH = 100_000_000  # so that Ctrl-C is seen in time
+
+
+def search(
+    graph: Graph, sources: NDArray, out: NDArray, predecessors: NDArray | None, n_jobs: int | None
+) -> None:
+    """Fill row i of `out`, and of `predecessors` if given, for the vertex sources[i]."""
+    rows = np.arange(len(sources))
+    if (
+        len(sources) < kernels().sources_per_batch
+        or len(sources) * _dijkstra_cost(graph) < _LEAST_COST_FOR_BATCHES
+    ):
+        search_singly(graph, None, sources, rows, out, predecessors, n_jobs)
+        return
+    # Numbered so, neighbours share cache lines, and the sources of a batch are near each other.
+    new_id = invert(order_by_nearness(graph))
+    graph, sources = graph.renumbered(new_id), new_id[sources]
+    left = search_in_batches(graph, new_id, sources, out, predecessors, n_jobs)
+    search_singly(graph, new_id, sources, left, out, predecessors, n_jobs)
+
+
+def _dijkstra_cost(graph: Graph) -> int:
+    return graph.n_edges // 2 + 10 * graph.n_vertices
+
+
+def search_singly(
+    graph: Graph,
+    new_id: NDArray | None,
+    sources: NDArray,
+    rows: NDArray,
+    out: NDArray,
+    predecessors: NDArray | None,
+    n_jobs: int | None,
+) -> None:
+    """Dijkstra's search for the given rows. Column v of the result is the vertex new_id[v]."""
+    n = graph.n_vertices
+    names = np.arange(n, dtype=np.int32) if new_id is None else invert(new_id)
+
+    def search_rows(block: slice) -> None:
+        own = rows[block]
+        distances, previous = np.empty((len(own), n)), np.empty((len(own), n), np.int32)
+        heap = np.empty(n + 4), np.empty((2, n), np.int32)
+        kernels().dijkstra(graph, names, sources[own], distances, previous, *heap)
+        for result, found in (out, distances), (predecessors, previous):
+            if result is not None:
+                result[own] = found if new_id is None else found.take(new_id, axis=1)
+
+    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // 4 // _dijkstra_cost(graph)), n_jobs)
+
+
+def search_in_batches(
+    graph: Graph,
+    new_id: NDArray,
+    sources: NDArray,
+    out: NDArray,
+    predecessors: NDArray | None,
+    n_jobs: int | None,
+) -> NDArray:
+    """Search from many sources at once, and return the rows that are left to Dijkstra's search.
+
+    A batch gives up once it has cost as much as Dijkstra's searches would, which bounds the worst
+    case, or if its predecessors are in doubt because some edge adds nothing to a distance. If the
+    first batch gives up, no other is tried.
+    """
+    core, n, width = kernels(), graph.n_vertices, kernels().sources_per_batch
+    upward, downward, n_core, rank = build_hierarchy(graph, n_jobs)
+    order, column_rank = sources.argsort(kind="stable"), rank[new_id]
+    budget = min(width * _dijkstra_cost(graph), _MOST_COST_PER_BATCH)
+    if predecessors is not None:
+        in_edges, names = graph.renumbered(rank, reverse=True), invert(column_rank)
+
+    def search_rows(block: NDArray) -> list[int]:
+        lanes, previous = aligned_empty((2, n, width), np.float64)
+        left: list[int] = []
+        for rows in (block[batch] for batch in cut(len(block), width)):
+            starts = rank[sources[rows]]
+            scratch = np.zeros(n + 64, np.uint8), np.empty(n_core, np.int32), np.empty(n_core)
+            done = core.search_batch(upward, downward, n_core, starts, budget, lanes, *scratch) >= 0
+            if done and predecessors is not None:
+                done = core.find_predecessors(in_edges, names, lanes, previous) == len(rows)
+                core.write_batch(previous, column_rank, rows, predecessors)
+            if done:
+                core.write_batch(lanes, column_rank, rows, out)
+            else:
+                left.extend(rows)
+        return left
+
+    if search_rows(order[:width]):
+        return np.arange(len(sources))
+    size = width * (1 + _COST_PER_BLOCK // (graph.n_edges + 4 * n))
+    blocks = [order[width:][block] for block in cut(len(order) - width, size)]
+    return np.array([row for left in run_blocks(search_rows, blocks, n_jobs) for row in left], int)

@@ -1,0 +1,72 @@
+# Dijkstra's search from one source, on a four-way heap that can lower a key.
+
+cdef struct VertexHeap:
+    Py_ssize_t size
+    real* keys  # infinite just past `size`, so that every parent seems to have four children
+    int32_t* vertices
+    int32_t* slot_of
+
+
+cdef inline void place_vertex(
+    VertexHeap* heap, Py_ssize_t slot, int32_t vertex, real key
+) noexcept nogil:
+    heap.keys[slot], heap.vertices[slot], heap.slot_of[vertex] = key, vertex, slot
+
+
+cdef inline void raise_vertex(
+    VertexHeap* heap, Py_ssize_t slot, int32_t vertex, real key
+) noexcept nogil:
+    cdef Py_ssize_t parent = (slot - 1) >> 2
+    while slot > 0 and key < heap.keys[parent]:
+        place_vertex(heap, slot, heap.vertices[parent], heap.keys[parent])
+        slot, parent = parent, (parent - 1) >> 2
+    place_vertex(heap, slot, vertex, key)
+
+
+cdef inline int32_t pop_nearest_vertex(VertexHeap* heap) noexcept nogil:
+    """The hole sinks to a leaf without a branch on the keys; the last entry then fills it."""
+    cdef int32_t nearest = heap.vertices[0]
+    cdef Py_ssize_t slot = 0, left, right
+    heap.size -= 1
+    cdef real last_key = heap.keys[heap.size]
+    for left in range(4):
+        heap.keys[heap.size + left] = INFINITY
+    while 4 * slot + 1 < heap.size:
+        left, right = 4 * slot + 1, 4 * slot + 3
+        left += heap.keys[left + 1] < heap.keys[left]
+        right += heap.keys[right + 1] < heap.keys[right]
+        left += (right - left) * (heap.keys[right] < heap.keys[left])
+        place_vertex(heap, slot, heap.vertices[left], heap.keys[left])
+        slot = left
+    if heap.size:
+        raise_vertex(heap, slot, heap.vertices[heap.size], last_key)
+    return nearest
+
+
+def dijkstra(
+    graph, const int32_t[::1] names, const int32_t[::1] sources,
+    real[:, ::1] distances, int32_t[:, ::1] predecessors, real[::1] keys, int32_t[:, ::1] scratch,
+):
+    """Fill one row a source, with predecessors by `names`. Scratch shapes: (n + 4,), (2, n)."""
+    cdef Edges g = edges_of(graph)
+    cdef VertexHeap heap = VertexHeap(0, &keys[0], &scratch[0, 0], &scratch[1, 0])
+    cdef Py_ssize_t row, v, e, head
+    cdef real reached
+    cdef real* distance
+    with nogil:
+        for row in range(sources.shape[0]):
+            distance = &distances[row, 0]
+            for v in range(g.n_vertices):
+                distance[v], predecessors[row, v] = INFINITY, NO_PREDECESSOR
+            distance[sources[row]], heap.size = 0, 1
+            place_vertex(&heap, 0, sources[row], 0)
+            while heap.size:
+                v = pop_nearest_vertex(&heap)
+                for e in range(g.starts[v], g.starts[v + 1]):
+                    head, reached = g.heads[e], distance[v] + g.weights[e]
+                    if reached < distance[head]:
+                        if distance[head] == INFINITY:
+                            heap.slot_of[head] = heap.size
+                            heap.size += 1
+                        distance[head], predecessors[row, head] = reached, names[v]
+                        raise_vertex(&heap, heap.slot_of[head], head, reached)
