@@ -143,10 +143,82 @@ INLINE wide load_widened(const real *p) {
 #endif
 }
 INLINE void store_narrowed(real *p, wide x) { *(narrow *)p = __builtin_convertvector(x, narrow); }
+INLINE wide abs_wide(wide x) { return (wide)((mask)x & ~(mask)splat_wide(-0.0)); }
+INLINE unsigned less_equal_bits(wide a, wide b) {
+#if defined(__AVX2__) && VECTOR_BYTES == 32
+    return _mm256_movemask_pd((wide)(a <= b));
+#else
+    unsigned bits = 0;
+    FOR_LANES(WIDE_LANES) bits |= (unsigned)(a[lane] <= b[lane]) << lane;
+    return bits;
+#endif
+}
 INLINE double sum_wide(wide x) {
     double sum = 0;
     FOR_LANES(WIDE_LANES) sum += x[lane];
     return sum;
+}
+
+/* A product that is rounded before it is added, so that builds with and without FMA agree. */
+#ifdef NATIVE
+#define OPAQUE(x) __asm__("" : "+x"(x))
+#else
+#define OPAQUE(x) __asm__("" : "+m"(x))
+#endif
+INLINE double unfused(double x) { OPAQUE(x); return x; }
+INLINE wide unfused_wide(wide x) { OPAQUE(x); return x; }
+
+/* Integer vectors of 32-bit words, each also read as two int16 or four bytes. They stop at 32
+ * bytes, as their multiply-adds exist only as intrinsics. */
+#ifdef __AVX2__
+#define WORD_LANES 8
+#else
+#define WORD_LANES 4
+#endif
+typedef VECTOR(int32_t, 4 * WORD_LANES) ivec;
+typedef VECTOR(uint32_t, 4 * WORD_LANES) ivec_bits;
+typedef VECTOR(int16_t, 4 * WORD_LANES) halves;
+typedef VECTOR(uint16_t, 4 * WORD_LANES) unsigned_halves;
+INLINE ivec splat_word(int32_t x) { return x - (ivec){0}; }
+INLINE ivec load_words(const int32_t *p) { return *(const ivec *)p; }
+INLINE void store_words(int32_t *p, ivec x) { *(ivec *)p = x; }
+
+/* Bit i: lane i is negative. */
+INLINE unsigned sign_bits(ivec x) {
+#ifdef __AVX2__
+    return _mm256_movemask_ps((__m256)x);
+#elif defined(__SSE2__)
+    return _mm_movemask_ps((__m128)x);
+#else
+    unsigned bits = 0;
+    FOR_LANES(WORD_LANES) bits |= (unsigned)(x[lane] < 0) << lane;
+    return bits;
+#endif
+}
+
+/* Each word of sum gains the dot product of its two int16 in a and in b. */
+INLINE ivec add_half_products(ivec sum, ivec a, ivec b) {
+#ifdef __AVX2__
+    return sum + (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return sum + (ivec)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+    ivec low_a = (ivec)((ivec_bits)a << 16) >> 16;
+    ivec low_b = (ivec)((ivec_bits)b << 16) >> 16;
+    return sum + low_a * low_b + (a >> 16) * (b >> 16);
+#endif
+}
+
+/* Each int16 of sum gains, modulo 2^16, the dot product of its two unsigned bytes in a and signed
+ * bytes in b. That product must itself fit an int16. */
+INLINE ivec add_byte_products(ivec sum, ivec a, ivec b) {
+#ifdef __AVX2__
+    halves products = (halves)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+#else
+    halves low_b = (halves)((unsigned_halves)b << 8) >> 8;
+    halves products = ((halves)a & 255) * low_b + (halves)((unsigned_halves)a >> 8) * ((halves)b >> 8);
+#endif
+    return (ivec)((unsigned_halves)sum + (unsigned_halves)products);
 }
 
 #define MANTISSA_BITS BY_REAL(23, 52)

@@ -12,10 +12,12 @@ cdef extern from "simd.h" nogil:
     ctypedef double vec  # LANES reals
     ctypedef long long mask  # LANES lane_ints: all ones or zero; takes &, | and ~
     ctypedef double wide  # WIDE_LANES doubles
+    ctypedef int ivec  # WORD_LANES int32
 
     enum:
         LANES
         WIDE_LANES
+        WORD_LANES
         VECTOR_BYTES
     const real REAL_EPSILON, REAL_MIN, REAL_MAX, EXP_LOWEST
 
@@ -51,7 +53,18 @@ cdef extern from "simd.h" nogil:
     void store_wide(double*, wide)
     wide load_widened(const real*)
     void store_narrowed(real*, wide)
+    wide abs_wide(wide)
+    unsigned less_equal_bits(wide, wide)
     double sum_wide(wide)
+    double unfused(double)
+    wide unfused_wide(wide)
+
+    ivec splat_word(int32_t)
+    ivec load_words(const int32_t*)
+    void store_words(int32_t*, ivec)
+    unsigned sign_bits(ivec)
+    ivec add_half_products(ivec total, ivec, ivec)
+    ivec add_byte_products(ivec total, ivec unsigned_bytes, ivec signed_bytes)
 
 
 lanes = LANES

@@ -1,1 +1,9 @@
-# The neighbors kernels.
+include "kernels/neighbors/keeper.pxi"
+include "kernels/neighbors/exact.pxi"
+include "kernels/neighbors/copies.pxi"
+include "kernels/neighbors/scan.pxi"
+include "kernels/neighbors/tree.pxi"
+include "kernels/neighbors/codes.pxi"
+include "kernels/neighbors/screen.pxi"
+include "kernels/neighbors/sparse.pxi"
+include "kernels/neighbors/votes.pxi"

@@ -1,0 +1,123 @@
+"""Metric names and parameters, resolved once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.checks import as_numbers, is_sparse
+from emknn.backend.threads import cut
+
+
+class Code(IntEnum):
+    """As MetricCode in kernels/neighbors/exact.pxi."""
+
+    EUCLIDEAN = 0
+    SQEUCLIDEAN = 1
+    MANHATTAN = 2
+    CHEBYSHEV = 3
+    MINKOWSKI = 4
+    COSINE = 5
+    INNER_PRODUCT = 6
+
+
+CODES = {code.name.lower(): code for code in Code} | {
+    "l2": Code.EUCLIDEAN,
+    "seuclidean": Code.EUCLIDEAN,
+    "l1": Code.MANHATTAN,
+    "cityblock": Code.MANHATTAN,
+    "infinity": Code.CHEBYSHEV,
+    "p": Code.MINKOWSKI,
+}
+_CODE_OF_POWER = {1: Code.MANHATTAN, 2: Code.EUCLIDEAN, np.inf: Code.CHEBYSHEV}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric of our kernels. With weights, the distance is (sum w |x - y|^p)^(1/p)."""
+
+    code: Code
+    p: float = 2.0
+    weights: NDArray | None = None
+
+    @property
+    def from_products(self) -> bool:
+        """Whether dot products and norms determine it."""
+        return self.code not in (Code.MANHATTAN, Code.CHEBYSHEV, Code.MINKOWSKI)
+
+    @property
+    def angular(self) -> bool:
+        return self.code in (Code.COSINE, Code.INNER_PRODUCT)
+
+
+# Any other metric is a function from (queries, rows) to their matrix of distances.
+Measure = Callable[[Any, Any], NDArray]
+
+
+def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | Measure:
+    """Our own metric of that name, or else SciPy's. What is estimated, is estimated from X."""
+    if callable(metric) or metric not in CODES:
+        return _scipy_measure(metric, X, parameters)
+    code, parameters = CODES[metric], dict(parameters)
+    p, weights = 1.0 if code == Code.MANHATTAN else 2.0, None
+    if metric == "seuclidean":
+        weights = _inverse_variances(parameters.pop("V", None), X)
+    elif code not in (Code.COSINE, Code.INNER_PRODUCT):
+        weights = _per_feature(parameters.pop("w", None), "w", X)
+    if code == Code.MINKOWSKI:
+        p = parameters.pop("p", 2)
+        if not isinstance(p, Real) or not float(p) > 0:
+            raise ValueError(f"Minkowski's p must be a number above 0, got {p!r}")
+        code = _CODE_OF_POWER.get(float(p), code)
+    if parameters:
+        raise TypeError(f"metric {metric!r} takes no parameter {min(parameters)!r}")
+    if code == Code.CHEBYSHEV and weights is not None:
+        return _scipy_measure("chebyshev", X, {"w": weights})
+    return Metric(code, float(p), weights)
+
+
+def _per_feature(values: Any, name: str, X: Any) -> NDArray | None:
+    if values is None:
+        return None
+    array = as_numbers(values, name).astype(np.float64)
+    if array.shape != X.shape[1:] or not ((array >= 0) & (array < np.inf)).all():
+        raise ValueError(f"{name} must hold {X.shape[1]} finite, non-negative numbers")
+    return array
+
+
+def _inverse_variances(given: Any, X: Any) -> NDArray:
+    """A column that does not vary tells no rows apart, so it gets no weight."""
+    variances = _per_feature(given, "V", X)
+    if variances is None:
+        variances = _column_variances(X)
+    return np.divide(1, variances, out=np.zeros(len(variances)), where=variances > 1e-300)
+
+
+def _column_variances(X: Any) -> NDArray:
+    """Two passes, a block at a time, about the first row so that constants give exactly 0."""
+    if not (is_sparse(X) or isinstance(X, np.ndarray)):
+        raise ValueError("seuclidean on partitioned data needs the variances: pass V")
+    n, blocks = X.shape[0], cut(X.shape[0], (1 << 20) // X.shape[1])
+
+    def rows(block: slice) -> NDArray:
+        return (X[block].toarray() if is_sparse(X) else X[block]).astype(np.float64)
+
+    first = rows(slice(1))
+    mean = sum((rows(block) - first).sum(0) for block in blocks) / n
+    squares = [((rows(block) - first - mean) ** 2).sum(0) for block in blocks]
+    return np.sum(squares, axis=0) / max(n - 1, 1)
+
+
+def _scipy_measure(metric: Any, X: Any, parameters: dict[str, Any]) -> Measure:
+    from scipy.spatial.distance import cdist
+
+    if is_sparse(X):
+        raise TypeError(f"metric {metric!r} needs dense rows; sparse ones take {sorted(CODES)}")
+    if metric == "mahalanobis" and "VI" not in parameters:  # or each block would get its own
+        parameters = {"VI": np.linalg.inv(np.atleast_2d(np.cov(X.T))), **parameters}
+    return partial(cdist, metric=metric, **parameters)

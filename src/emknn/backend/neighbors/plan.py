@@ -1,0 +1,151 @@
+"""Choose a dense search. All give the same answer, so only their cost is at stake.
+
+Each candidate has a cost to build and a floor on its cost per query, in cycles fitted to timings.
+What it costs beyond the floor depends on the data, so it is counted in a pilot of a few queries.
+Candidates are tried from the most hopeful down, until none that is left could win.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import log, log2
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.neighbors.metrics import Code, Metric
+from emknn.backend.neighbors.screen import Screen, words_per_row
+from emknn.backend.neighbors.searchers import Scan, Searcher
+from emknn.backend.neighbors.tree import Tree
+from emknn.backend.neighbors.views import Projected, View, unit_scaled, view_for
+from emknn.backend.threads import single_threaded_blas
+from emknn.kernels import kernels
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+_WIDEST_TREE = 32
+_WIDEST_SCREEN = 250_000  # beyond it the keys of byte codes could pass 2^30
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    build: Callable[[], Searcher | None]  # None: a look at the data showed no promise
+    build_cycles: float
+    query_cycles: float  # before any row is measured
+    least_measured: float  # rows a query
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    searcher: Searcher
+    query_cycles: float
+
+
+class Planner:
+    def __init__(self, X: NDArray, rows: NDArray, metric: Metric, n_jobs: int | None) -> None:
+        self.X, self.rows, self.metric, self.n_jobs = X, rows, metric, n_jobs
+        per_feature = (
+            60 if metric.code == Code.MINKOWSKI else 0.6 + 0.6 * (metric.code == Code.COSINE)
+        )
+        self.measure_cycles = 40 + X.shape[1] * (per_feature + 3 * (metric.weights is not None))
+
+    @cached_property
+    def view(self) -> View:
+        return view_for(self.X, self.metric, self.n_jobs)
+
+    def candidates(self, k: int) -> list[Candidate]:
+        rows, metric, n_jobs = self.rows, self.metric, self.n_jobs
+        n, d, core = len(rows), self.X.shape[1], kernels(self.X.dtype)
+        found = [Candidate("plain", lambda: Searcher(rows), 0, 0, n)]
+        if metric.weights is not None and metric.p < 1:  # its view needs the triangle inequality
+            return found
+        placing = 4 * n * d * (metric.angular or metric.weights is not None)
+        streamed = k * (1 + log(max(n / k, 1)))  # how often a running top k changes
+        per_vector = 25 if metric.code == Code.MINKOWSKI else 1
+        scanning = n * (2 + d * per_vector) / core.lanes
+        found.append(
+            Candidate(
+                "scan",
+                lambda: Scan(rows, self.view, n_jobs),
+                1e5 + n * d + placing,
+                scanning,
+                streamed,
+            )
+        )
+        building = 2e5 + placing + n * (3 * d + 25 * log2(max(n / core.leaf_rows, 1)))
+        walking = min(1000 + 60 * per_vector * 2 ** min(d, 10), 2 * scanning)
+        found.append(
+            Candidate("tree", lambda: Tree(rows, self.view, n_jobs), building, walking, 2 * k)
+        )
+        if not metric.from_products or d > _WIDEST_SCREEN:
+            return found
+
+        def screen(name: str, width: int, in_bytes: bool) -> Candidate:
+            def build() -> Searcher | None:
+                if width == d:
+                    return Screen(rows, self.view, in_bytes, n_jobs)
+                if not self.has_leading_directions(width):
+                    return None
+                with single_threaded_blas():
+                    return Screen(rows, Projected(self.view, width), in_bytes, n_jobs)
+
+            building = 1e6 + placing + n * (40 + 3 * width)
+            if width < d:
+                building += (n + 60 * width) * d * (2 + 0.6 * width / core.lanes)
+            per_word = 0.6 if core.code_panel_rows > 8 else 4 if in_bytes else 1
+            sifting = n * (2 + per_word * words_per_row(width, in_bytes)) * 2 / core.code_panel_rows
+            return Candidate(name, build, building, sifting, streamed)
+
+        found += [screen("bytes", d, True), screen("int16", d, False)]
+        if d >= 192:
+            found.append(screen("projected", min(d // 192, 4) * 32 + 32, True))
+        return found
+
+    def has_leading_directions(self, rank: int) -> bool:
+        """Whether the participation ratio (sum of variances)^2 / (sum of their squares) is low."""
+        sample = self.view.sample(rank)
+        sample = unit_scaled(sample - sample.mean(0))
+        with single_threaded_blas():
+            gram = (sample @ sample.T).astype(np.float64)
+        off_diagonal = (gram**2).sum() - (gram.diagonal() ** 2).sum()  # the diagonal is biased
+        return bool(gram.trace() ** 2 < off_diagonal * rank / 3)
+
+    def choose(
+        self,
+        algorithm: str,
+        k: int,
+        queries: int,
+        pilot: Callable[[Searcher], tuple[float, float]] | None,
+        current: Plan | None,
+    ) -> Plan:
+        """The cheapest plan for so many queries. pilot gives a query's (cycles, rows measured)."""
+
+        def hope(candidate: Candidate) -> float:
+            per_query = candidate.query_cycles + candidate.least_measured * self.measure_cycles
+            return candidate.build_cycles + queries * per_query
+
+        best = current
+        for candidate in sorted(self.allowed(algorithm, k), key=hope):
+            if best and hope(candidate) > 0.9 * queries * best.query_cycles:
+                break
+            if (current and candidate.name == current.name) or not (searcher := candidate.build()):
+                continue
+            cycles, measured = 0.0, candidate.least_measured
+            if pilot and candidate.name != "plain":
+                cycles, measured = pilot(searcher)
+            cycles += candidate.query_cycles * (candidate.name != "tree" or not pilot)
+            plan = Plan(candidate.name, searcher, cycles + measured * self.measure_cycles)
+            if not best or plan.query_cycles < best.query_cycles:
+                best = plan
+        assert best
+        return best
+
+    def allowed(self, algorithm: str, k: int) -> list[Candidate]:
+        candidates = self.candidates(k)
+        trees = [c for c in candidates if c.name == "tree"]
+        if algorithm.endswith("_tree") and trees:
+            return trees
+        if algorithm == "brute" or self.X.shape[1] > _WIDEST_TREE:
+            return [c for c in candidates if c not in trees]
+        return candidates

@@ -1,0 +1,73 @@
+"""Check the rows to be compared, and choose the dtype that holds them exactly."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.checks import (
+    LARGEST_INDEX,
+    as_csr,
+    as_numbers,
+    check_finite,
+    check_matrix_shape,
+    contiguous,
+    is_sparse,
+)
+from emknn.backend.threads import cut, run_blocks
+from emknn.kernels import kernels
+
+LARGEST_VALUE = 1e140
+_SAFE_IN_FLOAT32 = (1e-12, 1e12)  # squares, and their sums, neither overflow nor vanish
+
+
+def as_table(X: Any, name: str) -> Any:
+    """A 2-D array or sparse matrix, with nothing copied or read. A memory map stays one."""
+    if not is_sparse(X):
+        numbers = as_numbers(X, name)
+        X = X if isinstance(X, np.memmap) else numbers
+    check_matrix_shape(X.shape, name)
+    return X
+
+
+def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
+    """A finite C-ordered array or csr_array: float32 if that loses nothing, else float64."""
+    X = as_table(X, name)
+    if X.shape[0] > LARGEST_INDEX:
+        raise ValueError(f"{name} has over {LARGEST_INDEX:,} rows: pass a memory map or Dask array")
+    short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
+    dtype = np.float32 if short else np.float64
+    rows = as_csr(X, name, dtype) if is_sparse(X) else contiguous(X, dtype)
+    largest = check_finite(rows.data if is_sparse(X) else rows, name, n_jobs)
+    if largest > LARGEST_VALUE:
+        raise ValueError(
+            f"{name} holds {largest:.3g}; squares of values above {LARGEST_VALUE} overflow: rescale"
+        )
+    if short and largest and not _SAFE_IN_FLOAT32[0] < largest < _SAFE_IN_FLOAT32[1]:
+        return rows.astype(np.float64)
+    return rows
+
+
+def check_same_width(queries: Any, name: str, width: int) -> None:
+    if queries.shape[1] != width:
+        raise ValueError(f"{name} has {queries.shape[1]} features, but X has {width}")
+
+
+def as_dense(rows: Any) -> NDArray:
+    return rows.toarray() if is_sparse(rows) else rows
+
+
+def row_blocks(X: NDArray) -> list[slice]:
+    """Stretches of rows that fit a core's cache."""
+    return cut(len(X), max(16, (1 << 17) // X.shape[1]))
+
+
+def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:
+    """Euclidean lengths in float64; 0 for a row too short to have a direction."""
+    norms, fill = np.empty(len(X)), kernels(X.dtype).row_norms
+    run_blocks(lambda block: fill(X[block], norms[block]), row_blocks(X), n_jobs)
+    return norms
+
+
+def reciprocal(norms: NDArray) -> NDArray:
+    return np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)

@@ -1,0 +1,176 @@
+"""Views: the rows as points among which plain differences bound the metric from below.
+
+A view promises that a row at distance t from a query lies within gain x g(t) + slack of it, with
+one slack for each query and g as in `Judge.reach`. Searches prune in the view alone.
+
+Rounding is covered thus. If each point v is placed to within e |v|, and a row's point is D from
+the query's, then |v_row| <= |v_query| + D, so the computed points are at most (1 + e) D +
+2 e |v_query| apart.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.neighbors.metrics import Code, Metric
+from emknn.backend.neighbors.rows import reciprocal, row_blocks, row_norms
+from emknn.backend.threads import run_blocks
+
+
+class View:
+    """The rows themselves: the view for every unweighted metric of differences."""
+
+    gain = 1.0
+    longest_row = 0.0
+
+    def __init__(self, X: NDArray) -> None:
+        self.X, self.width = X, X.shape[1]
+
+    def place_rows(self, rows: NDArray) -> NDArray:
+        return rows
+
+    def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray | None]:
+        """The points, and each one's slack."""
+        return queries, None
+
+    def all_points(self, n_jobs: int | None) -> NDArray:
+        if type(self) is View:
+            return self.X
+        points = np.empty((len(self.X), self.width), self.X.dtype)
+
+        def place(block: slice) -> None:
+            points[block] = self.place_rows(self.X[block])
+
+        run_blocks(place, row_blocks(self.X), n_jobs)
+        return points
+
+    def sample(self, count: int) -> NDArray:
+        """Up to `count` of the points, spread through the rows."""
+        return self.place_rows(self.X[spread_positions(len(self.X), count)])
+
+
+def spread_positions(n: int, count: int) -> NDArray:
+    """min(n, count) distinct positions below n; every prefix covers the range evenly."""
+    stride = int(n * 0.6180339887) or 1
+    while np.gcd(stride, n) > 1:
+        stride += 1
+    return np.arange(min(n, count)) * stride % n
+
+
+class Scaled(View):
+    """Weights, as a scale on each column. The largest scale is 1, so that nothing overflows."""
+
+    def __init__(self, X: NDArray, weights: NDArray, p: float) -> None:
+        super().__init__(X)
+        heaviest = weights.max() or 1.0
+        self.origin = X[len(X) // 2].astype(np.float64)
+        self.scales = (weights / heaviest) ** (1 / p)
+        self.error = 8 * float(np.finfo(X.dtype).eps)
+        self.gain = heaviest ** (-1 / p) * (1 + self.error)
+
+    def place_rows(self, rows: NDArray) -> NDArray:
+        return ((rows - self.origin) * self.scales).astype(rows.dtype, copy=False)
+
+    def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
+        points = self.place_rows(queries)
+        sizes = np.abs(points).sum(1, dtype=np.float64)  # at least the p-norm, as p >= 1
+        return points, 2 * self.error * sizes + self.width * float(np.finfo(points.dtype).tiny)
+
+
+class OnSphere(View):
+    """Unit rows: their chord is sqrt(2 x cosine distance). An empty row is 1 from all, so nearer."""
+
+    def place_rows(self, rows: NDArray) -> NDArray:
+        return _scale_rows(rows, reciprocal(row_norms(rows)))
+
+    def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
+        error = 2 * float(np.finfo(queries.dtype).eps) + self.width * np.finfo(float).eps
+        return OnSphere.place_rows(self, queries), np.full(len(queries), 2 * error)
+
+
+def _scale_rows(rows: NDArray, factors: NDArray) -> NDArray:
+    if factors.max() < np.finfo(rows.dtype).max:
+        factors = factors.astype(rows.dtype)
+    return (rows * factors[:, None]).astype(rows.dtype, copy=False)
+
+
+class Lifted(OnSphere):
+    """Inner products as chords (Bachrach et al. 2014).
+
+    Rows are divided by the longest, M, and lifted to unit length by one more coordinate, which is
+    0 for the unit query. The squared chord is then 2 - 2 q.x / (|q| M).
+    """
+
+    def __init__(self, X: NDArray, n_jobs: int | None) -> None:
+        super().__init__(X)
+        self.width += 1
+        self.longest_row = float(row_norms(X, n_jobs).max())
+
+    def place_rows(self, rows: NDArray) -> NDArray:
+        shrunk = rows.astype(np.float64) / (self.longest_row or 1)
+        height = np.sqrt(np.maximum(0, 1 - row_norms(shrunk) ** 2))
+        return np.hstack([shrunk, height[:, None]], dtype=rows.dtype)
+
+    def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
+        points, slack = super().place_queries(queries)
+        return np.hstack([points, np.zeros_like(points[:, :1])]), slack
+
+
+class Projected(View):
+    """Another view along its leading principal directions, mixed so that all vary alike.
+
+    A product with d terms is off by at most d eps |v| in each of the r coordinates, and the
+    directions stretch no vector by more than their largest singular value.
+    """
+
+    def __init__(self, inner: View, rank: int) -> None:
+        super().__init__(inner.X)
+        self.inner, self.width, self.longest_row = inner, rank, inner.longest_row
+        sample = inner.sample(8 * rank)
+        self.origin = sample.mean(0)
+        self.directions = _leading_directions(sample - self.origin, rank).astype(sample.dtype)
+        self.error = (inner.width + 4) * rank**0.5 * float(np.finfo(sample.dtype).eps)
+        self.gain = inner.gain * self.stretch
+
+    @cached_property
+    def stretch(self) -> float:
+        directions = self.directions.astype(np.float64)
+        largest_eigenvalue = (
+            np.abs(directions.T @ directions).sum(1).max()
+        )  # at most, by Gershgorin
+        return float(largest_eigenvalue**0.5 * (1 + self.error) + self.error)
+
+    def place_rows(self, rows: NDArray) -> NDArray:
+        return (self.inner.place_rows(rows) - self.origin) @ self.directions
+
+    def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
+        points, inner_slack = self.inner.place_queries(queries)
+        points = points - self.origin
+        underflow = self.inner.width * self.width * float(np.finfo(points.dtype).tiny)
+        slack = 2 * self.error * (row_norms(points) + 1e-140) + underflow
+        if inner_slack is not None:
+            slack += self.stretch * inner_slack
+        return points @ self.directions, slack
+
+
+def unit_scaled(points: NDArray) -> NDArray:
+    """In float32, with a largest magnitude of 1: for estimates, never for bounds."""
+    return (points / (np.abs(points).max() or 1)).astype(np.float32, copy=False)
+
+
+def _leading_directions(centred: NDArray, rank: int) -> NDArray:
+    """Two steps of subspace iteration, then a random turn within the subspace."""
+    centred, rng = unit_scaled(centred), np.random.default_rng(0)
+    basis = rng.standard_normal((centred.shape[1], rank), np.float32)
+    for _ in range(2):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis @ np.linalg.qr(rng.standard_normal((rank, rank)))[0]
+
+
+def view_for(X: NDArray, metric: Metric, n_jobs: int | None) -> View:
+    if metric.weights is not None:
+        return Scaled(X, metric.weights, metric.p)
+    if metric.code == Code.INNER_PRODUCT:
+        return Lifted(X, n_jobs)
+    return OnSphere(X) if metric.code == Code.COSINE else View(X)

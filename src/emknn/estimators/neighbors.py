@@ -1,0 +1,390 @@
+"""Drop-ins for scikit-learn's NearestNeighbors and KNeighborsClassifier."""
+
+import warnings
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import DistanceMetric, pairwise_distances
+from sklearn.neighbors import VALID_METRICS
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from emknn.backend.checks import as_count, check_sparse_structure, contiguous, is_sparse
+from emknn.backend.neighbors.metrics import CODES, Code, Measure, Metric, resolve_metric
+from emknn.backend.neighbors.search import NeighborIndex
+from emknn.backend.neighbors.votes import best_classes, sum_by_class
+
+_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+
+
+class _Neighbors(MultiOutputMixin, BaseEstimator):
+    """Holds the rows, and answers for the k nearest."""
+
+    n_neighbors: int
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """A plain numeric array needs none of scikit-learn's checks, which outlast a search."""
+        plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
+        plain = plain and X.size and not hasattr(self, "feature_names_in_")
+        if plain and reset:
+            self.n_features_in_ = X.shape[1]
+        if plain and X.shape[1] == self.n_features_in_:
+            return X
+        if is_sparse(X):
+            check_sparse_structure(X, "X")
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+    def _fit_rows(self, X: Any) -> None:
+        if self.n_neighbors is not None:
+            as_count(self.n_neighbors, "n_neighbors")
+        as_count(self.leaf_size, "leaf_size")
+        X = self._checked(X._rows if isinstance(X, _Neighbors) else X, reset=True)
+        metric, parameters = self.metric, dict(self.metric_params or {})
+        if metric in ("minkowski", "p"):
+            parameters = {"p": self.p, "w": None, **parameters}
+            if parameters["w"] is None and parameters["p"] in _NAME_OF_POWER:
+                metric = _NAME_OF_POWER[parameters.pop("p")]
+                del parameters["w"]
+        self.effective_metric_, self.effective_metric_params_ = metric, parameters
+        self._rows, self.n_samples_fit_ = X, X.shape[0]
+        self._open_index()
+
+    def _open_index(self) -> None:
+        self._index = NeighborIndex(self._rows, self._resolve_metric(), self.algorithm, self.n_jobs)
+
+    def _resolve_metric(self) -> Metric | Measure | None:
+        metric, parameters = self.effective_metric_, self.effective_metric_params_
+        if isinstance(metric, DistanceMetric):
+            return metric.pairwise
+        if metric == "precomputed":
+            return None
+        if metric == "pyfunc":
+            metric, parameters = parameters["func"], {}
+        if not callable(metric) and metric not in CODES and metric not in VALID_METRICS["brute"]:
+            names = sorted({*CODES, *VALID_METRICS["brute"]})
+            raise ValueError(f"metric must be a callable or one of {names}, got {metric!r}")
+        if metric in CODES or metric == "mahalanobis":
+            return resolve_metric(metric, self._rows, parameters)
+        finite = "allow-nan" if metric == "nan_euclidean" else True
+        check_array(self._rows, accept_sparse=True, ensure_all_finite=finite, input_name="X")
+        return partial(pairwise_distances, metric=metric, **parameters)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_index"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_rows" in state:
+            self._open_index()
+
+    def _queries(self, X: Any) -> Any:
+        if not hasattr(self, "_index"):
+            check_is_fitted(self, "_index")
+        return None if X is None else self._checked(X, reset=False)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Distances and indices, (queries, n_neighbors), ordered by (distance, index).
+
+        Without X, each fitted row's neighbours but itself.
+        """
+        queries = self._queries(X)
+        k = as_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
+        distances, indices = self._index.nearest(queries, k, self.n_jobs)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """The neighbours as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
+        _check_mode(mode)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(distances.ravel(), indices.ravel(), starts, mode)
+
+    def _graph(self, distances: NDArray, indices: NDArray, starts: NDArray, mode: str) -> Any:
+        values = distances if mode == "distance" else np.ones(len(indices))
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        return kind((values, indices, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}')
+
+
+class NearestNeighbors(_Neighbors):
+    """Exact neighbour search, with the parameters and methods of scikit-learn's.
+
+    Parameters
+    ----------
+    n_neighbors, radius : the defaults of `kneighbors` and `radius_neighbors`
+    algorithm : "auto", "brute", "kd_tree" or "ball_tree" (which also means our k-d tree)
+        Changes the speed, never the answer.
+    leaf_size : accepted, and unused: leaves are sized for the vector registers
+    metric, p, metric_params : as in scikit-learn; also "inner_product"
+    n_jobs : threads; by default, every usable CPU
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the (rows, features) to search. They are not copied if already float."""
+        self._fit_rows(X)
+        return self
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Object arrays of each query's distances and indices within `radius`, always sorted."""
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        if self.metric != "inner_product" and isinstance(radius, Real) and radius < 0:
+            raise ValueError(f"radius must not be negative, got {radius}")
+        distances, indices = self._index.within(queries, radius, self.n_jobs)
+        return (distances, indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Those neighbours as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
+        _check_mode(mode)
+        distances, indices = self.radius_neighbors(X, radius)
+        starts = np.cumsum([0, *map(len, indices)])
+        return self._graph(np.concatenate(distances), np.concatenate(indices), starts, mode)
+
+
+class KNeighborsClassifier(ClassifierMixin, _Neighbors):
+    """Vote among the k nearest rows, with the parameters and methods of scikit-learn's.
+
+    A tied vote goes to the class of the nearer neighbour.
+
+    Parameters
+    ----------
+    weights : "uniform", "distance", "similarity" or a callable on the distances
+        A class scores the sum of its neighbours' weights. A similarity is the cosine or the inner
+        product, not below 0, under those metrics, and 1 / (1 + distance) under any other.
+    threshold : float, optional
+        `predict` abstains, giving `abstain_label`, unless some class scores at least this.
+    abstain_label : default -1
+
+    The others are those of `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        threshold: float | None = None,
+        abstain_label: Any = -1,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.threshold = threshold
+        self.abstain_label = abstain_label
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take rows X and their labels y, (rows,) or (rows, outputs).
+
+        `sample_weight` multiplies each row's vote.
+        """
+        self._check_voting()
+        if y is None:
+            raise ValueError(
+                "KNeighborsClassifier requires y to be passed, but the target y is None"
+            )
+        self._fit_rows(X)
+        self._encode_labels(y)
+        self._row_weights = _checked_weights(sample_weight, self.n_samples_fit_)
+        return self
+
+    def _check_voting(self) -> None:
+        if not callable(self.weights) and self.weights not in (
+            None,
+            "uniform",
+            "distance",
+            "similarity",
+        ):
+            raise ValueError(
+                f'weights must be "uniform", "distance", "similarity" or a callable, got {self.weights!r}'
+            )
+        if self.weights == "distance" and self.metric == "inner_product":
+            raise ValueError(
+                'inner products can be negative as distances: use weights="similarity"'
+            )
+        if self.threshold is not None and not isinstance(self.threshold, Real):
+            raise ValueError(f"threshold must be a number or None, got {self.threshold!r}")
+
+    def _encode_labels(self, y: Any) -> None:
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+            check_classification_targets(y)
+        if len(y) != self.n_samples_fit_:
+            raise ValueError(
+                f"inconsistent numbers of samples: {self.n_samples_fit_} in X, {len(y)} in y"
+            )
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        columns = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_ = [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
+        self._labels = np.array([labels for _, labels in columns], np.int64)
+
+    def _votes(self, distances: NDArray, indices: NDArray) -> NDArray:
+        code = getattr(self._index.metric, "code", None)
+        row_weights = None if self._row_weights is None else self._row_weights[indices]
+        if callable(self.weights):
+            votes = contiguous(
+                np.broadcast_to(self.weights(distances), distances.shape), np.float64
+            )
+            if not np.isfinite(votes).all():
+                raise ValueError("the weights function returned NaN or infinity")
+        elif self.weights == "distance":
+            hits = distances < 1e-300  # an exact hit takes the whole vote
+            if row_weights is not None:
+                hits &= row_weights > 0
+            votes = np.where(hits.any(1, keepdims=True), hits, 1 / np.maximum(distances, 1e-300))
+        elif self.weights != "similarity":
+            votes = np.ones(distances.shape)
+        elif code in (Code.COSINE, Code.INNER_PRODUCT):
+            votes = np.maximum((code == Code.COSINE) - distances, 0)
+        else:
+            votes = 1 / (1 + distances)
+        if code == Code.COSINE:  # a query at right angles to all it found has learnt nothing
+            votes = votes * (distances != 1).any(1, keepdims=True)
+        return votes if row_weights is None else votes * row_weights
+
+    def _scores(self, X: Any) -> list[tuple[NDArray, NDArray, NDArray]]:
+        """For each output: its classes, the (queries, classes) scores, the neighbours' labels."""
+        distances, indices = self.kneighbors(X)
+        votes, outputs = self._votes(distances, indices), []
+        all_classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        for classes, labels in zip(all_classes, self._labels, strict=True):
+            near = labels[indices]
+            outputs.append((classes, sum_by_class(votes, near, len(classes), self.n_jobs), near))
+        return outputs
+
+    def _with_prior(self, scores: NDArray, output: int) -> NDArray:
+        """Queries that got no vote score the classes' shares of the training rows."""
+        voted = scores.any(1)
+        if voted.all():
+            return scores
+        prior = np.bincount(self._labels[output], self._row_weights)
+        return np.where(voted[:, None], scores, prior)
+
+    def class_scores(self, X: Any) -> Any:
+        """The (queries, classes) sums of votes that `threshold` applies to; a list if several outputs."""
+        scores = [scores for _, scores, _ in self._scores(X)]
+        return scores if self.outputs_2d_ else scores[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, (queries, classes); a list if there are several outputs."""
+        scores = [self._with_prior(s, i) for i, (_, s, _) in enumerate(self._scores(X))]
+        shares = [s / s.sum(1, keepdims=True) for s in scores]
+        return shares if self.outputs_2d_ else shares[0]
+
+    def predict(self, X: Any) -> NDArray:
+        """Each query's class. With X = None, each fitted row's, leaving the row itself out."""
+        columns = []
+        for output, (classes, scores, near) in enumerate(self._scores(X)):
+            winners = best_classes(self._with_prior(scores, output), near)
+            if self.threshold is not None:
+                winners[scores.max(1) < self.threshold] = len(classes)
+                classes = _with_label(classes, self.abstain_label)
+            columns.append(classes[winners])
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of queries whose every output is right. An abstention counts as wrong."""
+        predicted, y = self.predict(X), np.asarray(y)
+        if y.size != predicted.size:
+            raise ValueError(f"y has shape {y.shape}, but the predictions {predicted.shape}")
+        right = (predicted == y.reshape(predicted.shape)).reshape(len(y), -1).all(1)
+        return float(np.average(right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _with_label(classes: NDArray, label: Any) -> NDArray:
+    """The classes and one more, without turning a number into text."""
+    extra = np.array([label])
+    if label in classes.tolist():
+        raise ValueError(f"abstain_label {label!r} is also a class: choose another")
+    alike = {classes.dtype.kind, extra.dtype.kind} in ({"U"}, {"i"}, {"f"}, {"i", "u"}, {"i", "f"})
+    return np.concatenate([classes, extra], dtype=None if alike else object)
+
+
+def _checked_weights(sample_weight: Any, n: int) -> NDArray | None:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, np.float64)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, expected ({n},)")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise ValueError("sample_weight must be finite, non-negative, and not all zero")
+    return np.broadcast_to(weights, n).copy()

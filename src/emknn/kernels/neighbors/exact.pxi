@@ -1,0 +1,188 @@
+# The distance that decides. Every dense search only proposes rows; this file measures them, by
+# direct differences in float64, so the answer cannot depend on the search.
+
+from libc.math cimport fabs, pow, sqrt
+
+
+cdef enum MetricCode:  # as Code in backend/neighbors/metrics.py
+    EUCLIDEAN
+    SQEUCLIDEAN
+    MANHATTAN
+    CHEBYSHEV
+    MINKOWSKI
+    COSINE
+    INNER_PRODUCT
+
+
+cdef double DOUBLE_EPSILON = 2.0 ** -52
+cdef double SHORTEST_NORM = 1e-140  # the square of a shorter one nears underflow: it counts as 0
+cdef double CANCELLED = 2.0 ** -10  # a difference below this share of its terms is taken afresh
+
+
+cdef inline double ordered_sum(
+    const real* a, const real* b, Py_ssize_t d, MetricCode code
+) noexcept nogil:
+    """Sum of (a - b)^2, |a - b| or a b: eight running sums, then the rest, as NumPy adds."""
+    cdef wide[8] running
+    cdef double[8] sums
+    cdef wide x, y
+    cdef double total = 0, gap
+    cdef Py_ssize_t j, u, step, whole = d // 8 * 8
+    if whole:
+        for u in range(8 // WIDE_LANES):
+            running[u] = splat_wide(0)
+        for step in range(d // 8):
+            for u in range(8 // WIDE_LANES):
+                j = 8 * step + u * WIDE_LANES
+                x, y = load_widened(a + j), load_widened(b + j)
+                if code == MANHATTAN:
+                    running[u] += abs_wide(x - y)
+                elif code == INNER_PRODUCT:
+                    running[u] += unfused_wide(x * y)
+                else:
+                    running[u] += unfused_wide((x - y) * (x - y))
+        for u in range(8 // WIDE_LANES):
+            store_wide(&sums[u * WIDE_LANES], running[u])
+        total = (sums[0] + sums[1]) + (sums[2] + sums[3])
+        total += (sums[4] + sums[5]) + (sums[6] + sums[7])
+    for j in range(whole, d):
+        gap = <double> a[j] - <double> b[j]
+        if code == MANHATTAN:
+            total += fabs(gap)
+        elif code == INNER_PRODUCT:
+            total += unfused(<double> a[j] * <double> b[j])
+        else:
+            total += unfused(gap * gap)
+    return total
+
+
+cdef inline double add_gap(double total, double gap, MetricCode code, double p) noexcept nogil:
+    """One coordinate's part in a distance, before `root_of`."""
+    if code == CHEBYSHEV:
+        return max(total, fabs(gap))
+    if code == MANHATTAN:
+        return total + fabs(gap)
+    return total + (pow(fabs(gap), p) if code == MINKOWSKI else unfused(gap * gap))
+
+
+cdef inline double root_of(double total, MetricCode code, double p) noexcept nogil:
+    if code == EUCLIDEAN:
+        return sqrt(total)
+    return pow(total, 1 / p) if code == MINKOWSKI else total
+
+
+cdef inline double usable_norm(double squared) noexcept nogil:
+    return sqrt(squared) if squared >= SHORTEST_NORM * SHORTEST_NORM else 0
+
+
+cdef double norm_of(const real* x, Py_ssize_t d) noexcept nogil:
+    return usable_norm(ordered_sum(x, x, d, INNER_PRODUCT))
+
+
+def row_norms(const real[:, ::1] X, double[::1] norms):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(X.shape[0]):
+            norms[i] = norm_of(&X[i, 0], X.shape[1])
+
+
+cdef double cosine_distance(
+    const real* query, double query_norm, const real* x, Py_ssize_t d
+) noexcept nogil:
+    """1 - cos, which keeps ties between whole numbers; or half the squared chord if it cancels."""
+    cdef Py_ssize_t j
+    cdef double distance, norm = norm_of(x, d) if query_norm else 0
+    if not norm:
+        return 1
+    distance = 1 - ordered_sum(query, x, d, INNER_PRODUCT) / (query_norm * norm)
+    if distance >= CANCELLED:
+        return min(distance, 2.0)
+    distance = 0
+    for j in range(d):
+        distance = add_gap(distance, query[j] / query_norm - x[j] / norm, SQEUCLIDEAN, 2)
+    return distance / 2
+
+
+@cython.final
+cdef class Judge:
+    """Measures the rows proposed for a block of queries, and says how far a search must look.
+
+    Searches work on a *view* of the rows (backend/neighbors/views.py), in which a row that may
+    still be kept lies within `reach` of the query.
+    """
+
+    cdef Keepers keepers
+    cdef const real[:, ::1] X, queries
+    cdef const int32_t[::1] next_copy
+    cdef const double[::1] weights, query_norms, slack
+    cdef MetricCode code
+    cdef double p, gain, longest_row
+    cdef Py_ssize_t d
+    cdef readonly int64_t measured
+
+    def __init__(self, keepers, X, next_copy, queries, query_norms, metric):
+        self.keepers, self.X, self.next_copy = keepers, X, next_copy
+        self.queries, self.query_norms, self.d = queries, query_norms, X.shape[1]
+        self.code, self.p, self.weights = metric.code, metric.p, metric.weights
+
+    def look_through(self, double gain, slack, double longest_row):
+        self.gain, self.slack, self.longest_row = gain, slack, longest_row
+
+    cdef double distance(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
+        cdef const real* a = &self.queries[q, 0]
+        cdef const real* b = &self.X[row, 0]
+        cdef double total = 0
+        cdef Py_ssize_t j
+        if self.weights is not None:
+            for j in range(self.d):
+                total += self.weights[j] * add_gap(0, <double> a[j] - b[j], self.code, self.p)
+        elif self.code == EUCLIDEAN or self.code == SQEUCLIDEAN:
+            total = ordered_sum(a, b, self.d, SQEUCLIDEAN)
+        elif self.code == MANHATTAN:
+            total = ordered_sum(a, b, self.d, MANHATTAN)
+        elif self.code == COSINE:
+            total = cosine_distance(a, self.query_norms[q], b, self.d)
+        elif self.code == INNER_PRODUCT:
+            total = 0 - ordered_sum(a, b, self.d, INNER_PRODUCT)
+        else:
+            for j in range(self.d):
+                total = add_gap(total, <double> a[j] - b[j], self.code, self.p)
+        return root_of(total, self.code, self.p)
+
+    cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
+        """Measure a row and offer it with its copies; true if `reach` may have shrunk."""
+        cdef Keeper* keeper = &self.keepers.of[q]
+        cdef double distance = self.distance(q, row)
+        self.measured += 1
+        if not keep(keeper, distance, row):
+            return False
+        if self.next_copy is not None:
+            row = self.next_copy[row]
+            while row >= 0 and keep(keeper, distance, row):
+                row = self.next_copy[row]
+        return True
+
+    cdef inline double reach(self, Py_ssize_t q) noexcept nogil:
+        # `rounding` is above the error of a float64 sum of d terms, relative to their size.
+        cdef double worst = self.keepers.of[q].worst.distance, lengths
+        cdef double rounding = 4 * (self.d + 8) * DOUBLE_EPSILON
+        if self.code == SQEUCLIDEAN:
+            worst = sqrt(worst)
+        elif self.code == COSINE:  # the chord between unit vectors
+            worst = sqrt(2 * worst + rounding)
+        elif self.code == INNER_PRODUCT:  # likewise, once rows are lifted onto a sphere
+            lengths = self.query_norms[q] * self.longest_row
+            worst = sqrt(max(2 + 2 * worst / lengths, 0.0) + rounding) if lengths else INFINITY
+        worst = self.gain * (worst * (1 + rounding) + SHORTEST_NORM)
+        return worst if self.slack is None else worst + self.slack[q]
+
+    def measure_all(self, const int32_t[::1] rows):
+        """The plain scan: propose each row to each query."""
+        cdef Py_ssize_t q, i, start, chunk = 1 + 4096 // self.d
+        with nogil:
+            start = 0
+            while start < rows.shape[0]:
+                for q in range(self.keepers.count):
+                    for i in range(start, min(start + chunk, rows.shape[0])):
+                        self.propose(q, rows[i])
+                start += chunk

@@ -1,0 +1,153 @@
+# Keeping the best: the k least (distance, row) pairs in a max-heap, or all within a radius.
+# Searches know only `keep` and `worst`.
+
+cimport cython
+from libc.stdint cimport INT64_MAX
+from libc.stdlib cimport realloc
+
+
+cdef struct Neighbor:
+    double distance
+    int64_t row
+
+
+cdef struct Keeper:
+    Neighbor worst  # only what comes before this is kept
+    Neighbor* kept
+    Py_ssize_t size, capacity
+    int64_t own_row  # never kept
+    bint by_radius, out_of_memory
+
+
+cdef inline bint precedes(Neighbor a, Neighbor b) noexcept nogil:
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.row < b.row))
+
+
+cdef inline void sink_neighbor(
+    Neighbor* heap, Py_ssize_t size, Py_ssize_t hole, Neighbor item
+) noexcept nogil:
+    cdef Py_ssize_t child = 2 * hole + 1
+    while child < size:
+        if child + 1 < size:
+            child += precedes(heap[child], heap[child + 1])
+        if not precedes(item, heap[child]):
+            break
+        heap[hole] = heap[child]
+        hole, child = child, 2 * child + 1
+    heap[hole] = item
+
+
+cdef void open_keeper(Keeper* keeper, Neighbor* heap, Py_ssize_t k) noexcept nogil:
+    """Start with k placeholders that every row precedes."""
+    cdef Py_ssize_t i
+    keeper.worst.distance, keeper.worst.row = INFINITY, INT64_MAX
+    keeper.kept, keeper.size, keeper.own_row, keeper.by_radius = heap, k, -1, False
+    for i in range(k):
+        heap[i] = keeper.worst
+
+
+cdef void append_neighbor(Keeper* keeper, Neighbor item) noexcept nogil:
+    cdef Neighbor* grown
+    if keeper.size == keeper.capacity:
+        grown = <Neighbor*> realloc(keeper.kept, (2 * keeper.size + 16) * sizeof(Neighbor))
+        if not grown:
+            keeper.out_of_memory = True
+            return
+        keeper.kept, keeper.capacity = grown, 2 * keeper.size + 16
+    keeper.kept[keeper.size] = item
+    keeper.size += 1
+
+
+cdef inline bint keep(Keeper* keeper, double distance, int64_t row) noexcept nogil:
+    """Offer a row; true if it comes before the worst so far."""
+    cdef Neighbor item
+    item.distance, item.row = distance, row
+    if not precedes(item, keeper.worst):
+        return False
+    if row == keeper.own_row:
+        pass
+    elif keeper.by_radius:
+        append_neighbor(keeper, item)
+    else:
+        sink_neighbor(keeper.kept, keeper.size, 0, item)
+        keeper.worst = keeper.kept[0]
+    return True
+
+
+cdef void drain_keeper(Keeper* keeper, double* distances, int64_t* rows) noexcept nogil:
+    """Heap-sort what was kept into the two arrays."""
+    cdef Py_ssize_t i
+    cdef Neighbor* heap = keeper.kept
+    if keeper.by_radius:
+        for i in range(keeper.size // 2 - 1, -1, -1):
+            sink_neighbor(heap, keeper.size, i, heap[i])
+    for i in range(keeper.size - 1, -1, -1):
+        distances[i], rows[i] = heap[0].distance, heap[0].row
+        sink_neighbor(heap, i, 0, heap[i])
+
+
+@cython.final
+cdef class Keepers:
+    """A keeper for each query of a block: of the k nearest or, if k is 0, of all within radius."""
+
+    cdef Keeper* of
+    cdef Neighbor* heaps
+    cdef Py_ssize_t count, k
+
+    def __cinit__(self, Py_ssize_t count, Py_ssize_t k, double radius, const int64_t[::1] own_rows):
+        cdef Py_ssize_t q
+        self.of = <Keeper*> calloc(count, sizeof(Keeper))
+        self.heaps = <Neighbor*> malloc((count * k + 1) * sizeof(Neighbor))
+        if not self.of or not self.heaps:
+            raise MemoryError()
+        self.count, self.k = count, k
+        for q in range(count):
+            open_keeper(&self.of[q], &self.heaps[q * k] if k else NULL, k)
+            if not k:
+                self.of[q].by_radius, self.of[q].worst.distance = True, radius
+            if own_rows is not None:
+                self.of[q].own_row = own_rows[q]
+
+    def __dealloc__(self):
+        cdef Py_ssize_t q
+        for q in range(0 if self.k else self.count):
+            free(self.of[q].kept)
+        free(self.of)
+        free(self.heaps)
+
+    def sizes(self):
+        return [self.of[q].size for q in range(self.count)]
+
+    def drain(self, double[::1] distances, int64_t[::1] rows):
+        """Write each query's neighbours in order, end to end."""
+        cdef Py_ssize_t q, start = 0
+        for q in range(self.count):
+            if self.of[q].out_of_memory:
+                raise MemoryError("the neighbours within this radius do not fit in memory")
+            if self.k and self.of[q].worst.row == INT64_MAX:
+                raise ValueError("some distances are NaN, so the nearest rows are not defined")
+        with nogil:
+            for q in range(self.count):
+                drain_keeper(&self.of[q], &distances[start], &rows[start])
+                start += self.of[q].size
+
+
+def keep_from_matrix(Keepers keepers, const real[:, ::1] distances):
+    """Offer every entry of a (queries, rows) matrix."""
+    cdef Py_ssize_t q, row
+    with nogil:
+        for q in range(keepers.count):
+            for row in range(distances.shape[1]):
+                if distances[q, row] <= keepers.of[q].worst.distance:
+                    keep(&keepers.of[q], distances[q, row], row)
+
+
+def keep_from_lists(
+    Keepers keepers, const int64_t[::1] starts, const int64_t[::1] rows, const real[::1] distances
+):
+    """Offer query q the entries from starts[q] to starts[q + 1]."""
+    cdef Py_ssize_t q, entry
+    with nogil:
+        for q in range(keepers.count):
+            for entry in range(starts[q], starts[q + 1]):
+                keep(&keepers.of[q], distances[entry], rows[entry])
