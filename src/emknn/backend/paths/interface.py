@@ -127,7 +127,7 @@ def fill_paths(
 def _is_dense(graph: Graph, directed: bool) -> bool:
     """Whether Floyd-Warshall is the faster, by the crossings in docs/benchmarks/paths.md."""
     n = graph.n_vertices
-    return n <= 256 or graph.n_edges >= n * n / 16
+    return n <= 160 or graph.n_edges * (1 if directed else 2) >= n * n / 20
 
 
 def _as_sources(indices: Any, n: int) -> NDArray:

@@ -62,11 +62,16 @@ def dijkstra(
             place_vertex(&heap, 0, sources[row], 0)
             while heap.size:
                 v = pop_nearest_vertex(&heap)
+                e = g.starts[heap.vertices[0]]  # most likely the next to be settled
+                prefetch(g.heads + e)
+                prefetch(g.weights + e)
+                prefetch(g.weights + e + 8)
                 for e in range(g.starts[v], g.starts[v + 1]):
                     head, reached = g.heads[e], distance[v] + g.weights[e]
                     if reached < distance[head]:
                         if distance[head] == INFINITY:
                             heap.slot_of[head] = heap.size
                             heap.size += 1
+                            prefetch(g.starts + head)
                         distance[head], predecessors[row, head] = reached, names[v]
                         raise_vertex(&heap, heap.slot_of[head], head, reached)

@@ -8,6 +8,11 @@ cdef enum:
 
 sources_per_batch = BATCH
 
+# Adding and taking a minimum compete for the same two pipes on AMD processors, while those that
+# multiply stay idle. weight * 1 + distance is the same sum, done there, if the 1 is not a constant.
+cdef vec unit_factor = splat(1)
+
+
 include "kernels/paths/edges.pxi"
 include "kernels/paths/dijkstra.pxi"
 include "kernels/paths/contraction.pxi"

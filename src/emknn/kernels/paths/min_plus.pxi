@@ -47,14 +47,16 @@ cdef inline void min_plus_tile(
 ) noexcept nogil:
     """The register tile: cells[r][:] = min(cells[r][:], left[r][k] + panel[k, :]) over k."""
     cdef vec[MIN_PLUS_ROWS][MIN_PLUS_VECTORS] least
+    cdef vec step, one = unit_factor
     cdef Py_ssize_t k, r, u
     for r in range(MIN_PLUS_ROWS):
         for u in range(MIN_PLUS_VECTORS):
             least[r][u] = load(cells[r] + u * LANES)
     for k in range(depth):
         for r in range(MIN_PLUS_ROWS):
+            step = splat(left[r][k]) * one
             for u in range(MIN_PLUS_VECTORS):
-                least[r][u] = vmin(splat(left[r][k]) + panel[k * MIN_PLUS_VECTORS + u], least[r][u])
+                least[r][u] = vmin(step + panel[k * MIN_PLUS_VECTORS + u], least[r][u])
     for r in range(MIN_PLUS_ROWS):
         for u in range(MIN_PLUS_VECTORS):
             store(cells[r] + u * LANES, least[r][u])

@@ -75,15 +75,16 @@ cdef inline void extend_geodesics(
 ) noexcept nogil:
     """geodesics = the least, over the point's links, of the weight plus that row of `strip`."""
     cdef vec[4] least
+    cdef vec step, one = unit_factor
     cdef const real* row
     cdef Py_ssize_t j = 0, e, u
     while j + 4 * LANES <= width:
         for u in range(4):
             least[u] = splat(INFINITY)
         for e in range(links.starts[point], links.starts[point + 1]):
-            row = strip + links.heads[e] * stride + j
+            row, step = strip + links.heads[e] * stride + j, splat(links.weights[e]) * one
             for u in range(4):
-                least[u] = vmin(load(row + u * LANES) + splat(links.weights[e]), least[u])
+                least[u] = vmin(load(row + u * LANES) + step, least[u])
         for u in range(4):
             store(geodesics + j + u * LANES, least[u])
         j += 4 * LANES
