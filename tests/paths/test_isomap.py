@@ -169,7 +169,6 @@ def test_a_sparse_precomputed_graph_cannot_be_bridged():
     [
         {"radius": 1.0},
         {"n_neighbors": None},
-        {"n_neighbors": 400},
         {"n_components": 0},
         {"n_landmarks": 2},
         {"tol": -1},

@@ -7,7 +7,7 @@ from emknn.backend.paths.graph import Graph
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
-_ROWS_PER_BLOCK = 64
+_ROWS_PER_BLOCK = 96
 
 
 def floyd_warshall(graph: Graph, directed: bool, distances: NDArray, n_jobs: int | None) -> None:

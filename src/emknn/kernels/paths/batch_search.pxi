@@ -17,7 +17,7 @@ cdef inline void load_lanes(vec* loaded, const real* lanes) noexcept nogil:
 cdef inline void relax_edges(Edges* up, Py_ssize_t v, real* lanes, uint8_t* changed) noexcept nogil:
     """Offer the distances of v to its neighbours, and mark those where any lane fell."""
     cdef vec[BATCH_VECTORS] reached
-    cdef vec old, offered, step, one = unit_factor
+    cdef vec old, offered, step
     cdef mask fell
     cdef Py_ssize_t e, u, head, following, first = up.starts[v], last = up.starts[v + 1] - 1
     changed[v] = False
@@ -27,7 +27,7 @@ cdef inline void relax_edges(Edges* up, Py_ssize_t v, real* lanes, uint8_t* chan
     following = up.heads[first]
     for e in range(first, last + 1):
         # Read a step ahead, so that no load has to wait for the address of a store.
-        head, following, step = following, up.heads[min(e + 1, last)], splat(up.weights[e]) * one
+        head, following, step = following, up.heads[min(e + 1, last)], splat(up.weights[e])
         fell = less(splat(0), splat(0))
         for u in range(BATCH_VECTORS):
             old, offered = load(lanes + head * BATCH + u * LANES), reached[u] + step
@@ -102,14 +102,13 @@ cdef void descend_from_core(Edges down, Py_ssize_t n_core, real* lanes) noexcept
     """`down` lists the edges into each contracted vertex, from vertices of higher rank."""
     cdef vec[BATCH_VECTORS] least
     cdef const real* above
-    cdef vec step, one = unit_factor
     cdef Py_ssize_t v, e, u
     for v in range(n_core, down.n_vertices):
         load_lanes(least, lanes + v * BATCH)
         for e in range(down.starts[v], down.starts[v + 1]):
-            above, step = lanes + <Py_ssize_t>down.heads[e] * BATCH, splat(down.weights[e]) * one
+            above = lanes + <Py_ssize_t>down.heads[e] * BATCH
             for u in range(BATCH_VECTORS):
-                least[u] = vmin(load(above + u * LANES) + step, least[u])
+                least[u] = vmin(load(above + u * LANES) + splat(down.weights[e]), least[u])
         for u in range(BATCH_VECTORS):
             store(lanes + v * BATCH + u * LANES, least[u])
 
