@@ -1,3 +1,47 @@
-from typing import Protocol
+from typing import Any, Protocol
 
-class MixtureKernels(Protocol): ...
+from numpy.typing import NDArray
+
+class MixtureKernels(Protocol):
+    def Expectation(
+        self,
+        X: NDArray,
+        kind: int,
+        weights: NDArray,
+        means: NDArray,
+        whiteners: NDArray,
+        log_dets: NDArray,
+        power: float,
+        cutoff: float,
+        labels: NDArray | None,
+        component_classes: NDArray | None,
+        log_prior: NDArray | None,
+        order: NDArray | None,
+    ) -> Any: ...
+    def MixtureSums(self, X: NDArray, kind: int, centres: NDArray, out: NDArray) -> Any: ...
+    def expect_rows(
+        self, step: Any, responsibilities: NDArray | None, log_likelihoods: NDArray | None
+    ) -> float: ...
+    def best_components(self, step: Any, out: NDArray) -> float: ...
+    def expect_and_sum(self, step: Any, weights: NDArray | None, sums: Any) -> float: ...
+    def sum_given(self, responsibilities: NDArray, weights: NDArray | None, sums: Any) -> float: ...
+    def capped_square_distances(
+        self, X: NDArray, centres: NDArray, caps: NDArray, out: NDArray
+    ) -> None: ...
+    def estimate_gaussians(
+        self,
+        all_sums: NDArray,
+        summed_kind: int,
+        centres: NDArray,
+        kind: int,
+        scaled: bool,
+        ridge: float,
+        shrinkage: float,
+        floors: NDArray,
+        weights: NDArray,
+        means: NDArray,
+        covariances: NDArray,
+    ) -> tuple[float, float]: ...
+    def factor_covariances(
+        self, covariances: NDArray, d: int, whiteners: NDArray, log_dets: NDArray
+    ) -> bool: ...

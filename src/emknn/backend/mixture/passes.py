@@ -1,0 +1,243 @@
+"""Passes over rows: the E-step, the M-step, and the two fused."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.checks import check_finite
+from emknn.backend.memory import require_memory
+from emknn.backend.mixture.parameters import (
+    KINDS,
+    CovarianceRule,
+    Estimate,
+    Mixture,
+    complete,
+    estimate,
+    nearest_mean_rule,
+    sums_size,
+)
+from emknn.backend.mixture.rows import Block, Effort, Rows
+from emknn.kernels import kernels
+
+# By itemsize: how far, in logarithms, a responsibility may lie below the row's largest and count.
+_BELOW_ROUNDING = {4: 18.0, 8: 38.0}  # in a sum
+_BELOW_RANGE = {4: 80.0, 8: 700.0}  # on its own
+_MOST_CANCELLATION = {4: 1e2, 8: 1e4}
+_GROUPED_FROM = 24  # features, from which grouping rows costs a small share of a full E-step
+_PILOT_ROWS = 512
+
+
+def effort_of(kind: str, k: int, d: int) -> Effort:
+    cycles = k * (8 + d // 2) + 2 * d + {"full": k, "tied": 1}.get(kind, 0) * d * d // 6
+    return Effort(cycles, 128 * k if kind == "full" else 16 * k)
+
+
+def require_room(kind: str, k: int, d: int) -> None:
+    """Parameters, sums and their copies in flight come to about a dozen sets of sums."""
+    way_out = "use covariance_type='diag', or fewer features or components"
+    require_memory(96 * sums_size(kind, k, d), f"A {kind} mixture of {k} x {d}", way_out)
+
+
+class Scorer:
+    """An E-step, waiting for a block. It holds no covariances, since it travels to workers."""
+
+    def __init__(self, rows: Rows, mixture: Mixture, power: float, cutoff: float) -> None:
+        if mixture.means.shape[1] != rows.d:
+            raise ValueError(f"X has {rows.d} features, but the means have {mixture.means.shape[1]}")
+        rows.check_components(len(mixture.weights))
+        kind, weights, means, _, whiteners, log_dets, _ = mixture.astype(rows.dtype)
+        self.model = KINDS[kind], weights, means, whiteners, log_dets, power, cutoff
+        self.classes, self.kind, self.means = rows.component_classes, kind, means
+        self.effort = effort_of(kind, *means.shape)
+
+    def expectation(self, block: Block) -> Any:
+        order = self._grouped(block) if self.kind == "full" else None
+        return kernels(block.X.dtype).Expectation(
+            block.X, *self.model, block.labels, self.classes, block.log_prior, order
+        )
+
+    def _grouped(self, block: Block) -> NDArray | None:
+        """Rows in order of their nearest mean, which lets the kernel leave far components early.
+
+        The order changes no responsibility.
+        """
+        k, d = self.means.shape
+        if d < _GROUPED_FROM or not 2 < k < len(block.X) // 16:
+            return None
+        scale = float(np.exp(self.model[4].mean() / d))
+        rule, build = nearest_mean_rule(self.means, scale), kernels(block.X.dtype)
+        step = build.Expectation(
+            block.X, KINDS[rule.kind], *rule[1:3], *rule[4:6], 1, 0, None, None, None, None
+        )
+        nearest = np.empty(len(block.X), np.int64)
+        build.best_components(step, nearest)
+        return nearest.astype(np.uint16).argsort(kind="stable")  # 16 bits get a radix sort
+
+    def fill(self, block: Block, shares: NDArray | None, log_likelihood: NDArray | None) -> None:
+        total = kernels(block.X.dtype).expect_rows(self.expectation(block), shares, log_likelihood)
+        if not math.isfinite(total):
+            _explain(block)
+
+    def fill_responsibilities(self, block: Block, out: NDArray) -> None:
+        self.fill(block, out, None)
+
+    def fill_log_likelihoods(self, block: Block, out: NDArray) -> None:
+        self.fill(block, None, out)
+
+    def fill_best(self, block: Block, out: NDArray) -> None:
+        if not math.isfinite(kernels(block.X.dtype).best_components(self.expectation(block), out)):
+            _explain(block)
+
+
+def _explain(block: Block) -> NoReturn:
+    """Name the cause of a result that is not finite."""
+    check_finite(block.X, "X")
+    if block.given is not None:
+        check_finite(block.given, "responsibilities")
+        if block.given.min() < 0:
+            raise ValueError("responsibilities must not be negative")
+    if block.log_prior is not None and not np.isfinite(block.log_prior.max(axis=1)).all():
+        raise ValueError("log_prior contains NaN or +infinity, or rules out every component")
+    barred = "" if block.labels is None else ", or a label has no component with any weight"
+    raise too_large(block.X.dtype, barred)
+
+
+def too_large(dtype: np.dtype, other_cause: str = "") -> ValueError:
+    return ValueError(f"X holds values whose squares overflow {dtype}: rescale it{other_cause}")
+
+
+def _sum_block(scorer: Scorer | None, kind: str, centres: NDArray, block: Block) -> NDArray:
+    """A block's sums, for the responsibilities that `scorer` finds or else those given."""
+    build, sums = kernels(centres.dtype), np.zeros(sums_size(kind, *centres.shape))
+    adder = build.MixtureSums(block.X, KINDS[kind], centres, sums)
+    if scorer is not None:
+        sums[-1] = build.expect_and_sum(scorer.expectation(block), block.weights, adder)
+    elif block.given is not None:
+        sums[-1] = build.sum_given(block.given, block.weights, adder)
+        if not math.isfinite(sums.sum()):
+            _explain(block)
+    if not math.isfinite(sums[-1]):
+        _explain(block)
+    return sums
+
+
+def sum_rows(rows: Rows, scorer: Scorer | None, kind: str, centres: NDArray) -> NDArray:
+    same = scorer is not None and scorer.kind == kind
+    effort = scorer.effort if scorer and same else effort_of(kind, *centres.shape)
+    return rows.total(partial(_sum_block, scorer, kind, centres), effort)
+
+
+def _estimate_stably(
+    sum_about: Callable[[str, NDArray], NDArray], kind: str, centres: NDArray, rule: CovarianceRule
+) -> tuple[Estimate, float]:
+    """Estimate from one pass, or from more if the centres prove too far from the means.
+
+    Also returns the total log-likelihood.
+    """
+    for _ in range(3):
+        sums = sum_about(kind, centres)
+        found = estimate(sums, kind, centres, rule)
+        if math.isnan(found.mass):
+            raise too_large(centres.dtype)
+        if found.cancellation <= _MOST_CANCELLATION[centres.itemsize]:
+            break
+        centres = found.means
+        if kind == "tied" and _far_apart(centres, found.stacked_covariances):
+            kind = "full"
+    return found, float(sums[-1])
+
+
+def _far_apart(means: NDArray, tied: NDArray) -> bool:
+    """Whether a tied covariance would be lost in the total one, and needs each component's sums."""
+    limit = _MOST_CANCELLATION[means.itemsize] / 2
+    return bool((np.square(means - means[0]).mean(axis=0) > limit * tied[0].diagonal()).any())
+
+
+def em_estimate(
+    rows: Rows, mixture: Mixture, rule: CovarianceRule, power: float = 1.0, hard: bool = False
+) -> tuple[Estimate, float]:
+    """em_step, without factoring the new covariances."""
+    scorer = Scorer(rows, mixture, power, 0.0 if hard else _BELOW_ROUNDING[rows.dtype.itemsize])
+    kind = rule.kind
+    if kind == mixture.kind == "tied" and _far_apart(scorer.means, mixture.stacked_covariances):
+        kind = "full"
+    found, total = _estimate_stably(partial(sum_rows, rows, scorer), kind, scorer.means, rule)
+    return found, total / rows.mass
+
+
+def em_step(
+    rows: Rows, mixture: Mixture, rule: CovarianceRule, power: float = 1.0, hard: bool = False
+) -> tuple[Mixture, float]:
+    """One iteration: the next mixture, and the mean log-likelihood of a row under this one.
+
+    Responsibilities are proportional to (weight * density * prior) ** power, or with `hard` go
+    wholly to the best component.
+    """
+    found, log_likelihood = em_estimate(rows, mixture, rule, power, hard)
+    return complete(found, rule, rows.n_jobs), log_likelihood
+
+
+def _pilot_means(sample: Rows) -> NDArray:
+    X, given = sample.arrays[0], sample.arrays[4]
+    centres = np.repeat(X[:1], given.shape[1], axis=0).astype(sample.dtype)
+    sums = sum_rows(sample, None, "diag", centres)
+    return estimate(sums, "diag", centres, CovarianceRule("diag", 0.0)).means
+
+
+def given_estimate(rows: Rows, given: Any, rule: CovarianceRule) -> Estimate:
+    """maximise, without factoring the covariances."""
+    if given is None:
+        raise ValueError("responsibilities must be an (n, k) array, got None")
+    rows = rows.with_given(given)
+    k = rows.arrays[4].shape[1]
+    if k == 0:
+        raise ValueError("responsibilities has no columns")
+    require_room(rule.kind, k, rows.d)
+    centres = rows.on_sample(_pilot_means, _PILOT_ROWS, partial(np.full, fill_value=0.5))
+    found = _estimate_stably(partial(sum_rows, rows, None), rule.kind, centres, rule)[0]
+    if found.mass == 0:
+        raise ValueError("responsibilities are all zero")
+    return found
+
+
+def maximise(rows: Rows, given: Any, rule: CovarianceRule) -> Mixture:
+    """The M-step for responsibilities (n, k), each multiplied by its row's weight."""
+    return complete(given_estimate(rows, given, rule), rule, rows.n_jobs)
+
+
+def exact_scorer(rows: Rows, mixture: Mixture, power: float = 1.0) -> Scorer:
+    """One that keeps every responsibility that the dtype can hold."""
+    return Scorer(rows, mixture, power, _BELOW_RANGE[rows.dtype.itemsize])
+
+
+def responsibilities(rows: Rows, mixture: Mixture, power: float = 1.0) -> Any:
+    """(n, k); each row sums to one."""
+    scorer = exact_scorer(rows, mixture, power)
+    return rows.each(scorer.fill_responsibilities, scorer.effort, rows.dtype, len(mixture.weights))
+
+
+def log_likelihoods(rows: Rows, mixture: Mixture) -> Any:
+    """(n,)"""
+    scorer = Scorer(rows, mixture, 1.0, _BELOW_ROUNDING[rows.dtype.itemsize])
+    return rows.each(scorer.fill_log_likelihoods, scorer.effort, rows.dtype)
+
+
+def _total_log_likelihood(scorer: Scorer, block: Block) -> NDArray:
+    each = np.empty(len(block.X), block.X.dtype)
+    scorer.fill_log_likelihoods(block, each)
+    return (each if block.weights is None else each * block.weights).sum(None, float, keepdims=True)
+
+
+def mean_log_likelihood(rows: Rows, mixture: Mixture) -> float:
+    scorer = Scorer(rows, mixture, 1.0, _BELOW_ROUNDING[rows.dtype.itemsize])
+    return float(rows.total(partial(_total_log_likelihood, scorer), scorer.effort)[0]) / rows.mass
+
+
+def best_components(rows: Rows, mixture: Mixture) -> Any:
+    """(n,) int64; of equals, the first."""
+    scorer = Scorer(rows, mixture, 1.0, 0.0)
+    return rows.each(scorer.fill_best, scorer.effort, np.int64)

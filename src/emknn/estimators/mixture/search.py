@@ -1,0 +1,162 @@
+"""Leaving poor optima by splitting and merging components, on local rows.
+
+With a fixed count this is split-and-merge EM (Ueda et al. 2000). With a free one, single splits
+and merges compete (Zhang et al. 2004) on the message length of Figueiredo and Jain (2002).
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emknn.backend.mixture import CovarianceRule, Rows, responsibilities
+from emknn.backend.mixture.algebra import Gaussians, parameter_count
+from emknn.backend.mixture.parameters import Estimate, IllDefinedCovariance, complete
+from emknn.backend.threads import single_threaded_blas
+from emknn.estimators.mixture.em import Fit, Report, run_em
+from emknn.estimators.mixture.moves import Split, best_split, gaussians_of, merge_costs, merged
+
+_FAILURES_ALLOWED = 10  # moves in a row that do not raise the likelihood
+_TWIN_COST = 0.1  # nats a row: merging two components this alike loses next to nothing
+_SPLITS_PAST_BEST = 2
+_FEWEST_ROWS = 12
+
+
+class State(NamedTuple):
+    """A fit, with the rows that carry its components' classes."""
+
+    rows: Rows
+    fit: Fit
+
+    @property
+    def k(self) -> int:
+        return len(self.fit.mixture.weights)
+
+
+def _own_parameters(kind: str, d: int) -> int:
+    """Of one component, its weight aside."""
+    return parameter_count(kind, 2, d) - parameter_count(kind, 1, d) - 1
+
+
+def message_length(state: State) -> float:
+    """In nats. The formula would reward components of under 12 rows; they count as 12."""
+    n, own = state.rows.mass, _own_parameters(state.fit.mixture.kind, state.rows.d)
+    sizes = np.log(np.maximum(n * state.fit.mixture.weights / 12, 1)).sum()
+    fixed = state.k * (math.log(max(n / 12, 1)) + own + 1)
+    return (own * sizes + fixed) / 2 - n * state.fit.bound
+
+
+class Search:
+    def __init__(self, rule: CovarianceRule, max_iter: int, tol: float, report: Report) -> None:
+        self.rule, self.max_iter, self.tol, self.report = rule, max(1, max_iter), tol, report
+
+    def improve(
+        self, fit: Fit, n: int, most: int | None, exchange: bool, rows: Rows
+    ) -> tuple[Fit, NDArray | None, bool] | None:
+        """A better fit to local `rows`, its components' classes, and whether those were all n.
+
+        `most` lets the count change, up to that. Without it or `exchange`, only twins are parted.
+        """
+        if rows.n != n:
+            fit = run_em(rows, fit.mixture, self.rule, self.max_iter, self.tol)
+        state = State(rows, fit)
+        with single_threaded_blas():
+            if most:
+                state = self.choose_count(state, most)
+            if exchange or not most:
+                state = self.split_and_merge(state, twins_only=not exchange)
+        return None if state.fit is fit else (state.fit, state.rows.component_classes, rows.n == n)
+
+    def _refit(
+        self, state: State, removed: list[int], added: list[tuple[Gaussians, int]]
+    ) -> State | None:
+        """EM after a move. Each addition names the component whose class it inherits."""
+        old, rows = state.fit.mixture, state.rows
+        kept = [c for c in range(state.k) if c not in removed]
+        parts = [gaussians_of(old).select(np.array(kept, int)), *(part for part, _ in added)]
+        weights, means, covariances = map(np.concatenate, zip(*parts, strict=True))
+        weights /= weights.sum()
+        if self.rule.kind == "tied":
+            covariances = np.einsum("k,kab->ab", weights, covariances)[None]
+        if rows.component_classes is not None:
+            parents = kept + [parent for part, parent in added for _ in part.weights]
+            rows = rows.with_classes(rows.component_classes[parents])
+        found = Estimate(weights, means.astype(rows.dtype), covariances)
+        try:
+            start = complete(found, self.rule, rows.n_jobs)
+            return State(rows, run_em(rows, start, self.rule, self.max_iter, self.tol, 1, self.report))
+        except IllDefinedCovariance:
+            return None
+
+    def _splits(self, state: State, shares: NDArray, fewest: float) -> list[Split | None]:
+        whole = gaussians_of(state.fit.mixture)
+        return [
+            best_split(state.rows, whole.select([c]), shares[:, c], self.rule, fewest)
+            for c in range(state.k)
+        ]
+
+    def _exchanges(self, state: State, twins_only: bool) -> Iterator[State | None]:
+        """Merge two and split one (perhaps the merged one), the most promising first."""
+        rows, mixture = state.rows, state.fit.mixture
+        pairs = merge_costs(mixture, rows.component_classes)[:_FAILURES_ALLOWED]
+        if twins_only:
+            pairs = [p for p in pairs if p[0] < _TWIN_COST * mixture.weights[p[1]].sum()]
+        if not pairs:
+            return
+        shares, classes = responsibilities(rows, mixture), rows.component_classes
+        splits, moves = self._splits(state, shares, 2), []
+        for cost, pair in pairs:
+            both = merged(mixture, pair)
+            for c, split in enumerate(splits):
+                if split and c not in pair and (classes is None or classes[c] == classes[pair[0]]):
+                    moves.append((split.gain - cost, [*pair, c], [both, split.halves]))
+            if again := best_split(rows, both, shares[:, pair].sum(axis=1), self.rule, 2):
+                moves.append((again.gain - cost, pair, [again.halves]))
+        moves.sort(key=lambda move: -move[0])
+        for _, removed, added in moves[:_FAILURES_ALLOWED]:
+            yield self._refit(state, removed, [(part, removed[0]) for part in added])
+
+    def split_and_merge(self, state: State, twins_only: bool = False) -> State:
+        """Keep the count. `twins_only` just parts components that EM has left on top of each other."""
+        for _ in range(self.max_iter):
+            needed = state.fit.bound + max(self.tol, 1e-6)
+            tried = self._exchanges(state, twins_only)
+            if not (better := next((s for s in tried if s and s.fit.bound > needed), None)):
+                break
+            state = better
+        return state
+
+    def _fewest_rows(self, rows: Rows) -> float:
+        """A component that cannot pay for half its parameters is removed."""
+        return max(_own_parameters(self.rule.kind, rows.d) / 2, min(_FEWEST_ROWS, rows.mass / 10))
+
+    def _shrunk(self, state: State) -> State:
+        """Merge components while one is starved, or while that shortens the message."""
+        while pairs := merge_costs(state.fit.mixture, state.rows.component_classes):
+            masses = state.fit.mixture.weights * state.rows.mass
+            starved = [p for _, p in pairs if masses[p].min() < self._fewest_rows(state.rows)]
+            pair = (starved or [pairs[0][1]])[0]
+            fewer = self._refit(state, pair, [(merged(state.fit.mixture, pair), pair[0])])
+            if not fewer or not (starved or message_length(fewer) < message_length(state)):
+                break
+            state = fewer
+        return state
+
+    def choose_count(self, state: State, most: int) -> State:
+        """Take the best split each time, a little past the shortest message; then try merges."""
+        best, failures, fewest = state, 0, self._fewest_rows(state.rows)
+        while failures < _SPLITS_PAST_BEST and state.k < most:
+            shares = responsibilities(state.rows, state.fit.mixture)
+            splits = [(s, c) for c, s in enumerate(self._splits(state, shares, fewest)) if s]
+            if not splits:
+                break
+            split, c = max(splits, key=lambda pair: pair[0].gain)
+            if not (grown := self._refit(state, [c], [(split.halves, c)])):
+                break
+            state, failures = grown, failures + 1
+            fed = state.fit.mixture.weights.min() * state.rows.mass >= fewest
+            if fed and message_length(state) < message_length(best):
+                best, failures = state, 0
+        return min(best, self._shrunk(state), key=message_length)

@@ -1,0 +1,279 @@
+# The E-step of one strip: log(weight * density * prior) for each component, then log-sum-exp.
+
+from libc.math cimport M_PI, log
+
+
+cdef struct Shares:
+    # How a strip's rows are shared among components. Only live components get any.
+    vec* columns  # (k, STRIP) responsibilities; valid for live components
+    Py_ssize_t n_live
+    Py_ssize_t* live  # (n_live,) their numbers
+    uint64_t* live_rows  # (n_live,) a bit for each row that they have a share of
+
+
+cdef void reserve_shares(Shares* shares, StripScratch scratch, Py_ssize_t k) except *:
+    shares.columns = scratch.take_columns(k)
+    shares.live = <Py_ssize_t*>scratch.take(k * sizeof(Py_ssize_t))
+    shares.live_rows = <uint64_t*>scratch.take(k * sizeof(uint64_t))
+
+
+cdef inline void find_live(Shares* shares, Py_ssize_t k, const vec* bound) noexcept nogil:
+    """List the columns that exceed `bound` anywhere, without a branch to mispredict."""
+    cdef Py_ssize_t c, count = 0
+    cdef uint64_t bits
+    for c in range(k):
+        bits = rows_above(shares.columns + c * DEPTH, bound)
+        shares.live[count], shares.live_rows[count] = c, bits
+        count += bits != 0
+    shares.n_live = count
+
+
+@cython.final
+cdef class Expectation:
+    """The E-step over one block X (n, d). The caller keeps all arrays but `order` alive.
+
+    whiteners is (k, d, d) for full, (1, d, d) tied, (k, 1, d) diagonal and (k, 1, 1) spherical
+    covariances, and log_dets their log-determinants (or one for all). A responsibility below exp(-cutoff) of the
+    row's largest becomes zero; cutoff 0 gives the whole row to the first best component.
+    """
+    cdef StripScratch scratch
+    cdef int kind
+    cdef Py_ssize_t n, d, k, leader
+    cdef real power, cutoff
+    cdef const real *X
+    cdef const real *means
+    cdef const real *whiteners
+    cdef const real *origin  # tied: rows and means are whitened about this point
+    cdef const real *log_prior
+    cdef const int64_t *labels
+    cdef const int64_t *component_classes
+    cdef const int64_t *order
+    cdef const int64_t[::1] kept_order
+    cdef real *log_scales  # log(weight * normalising constant)
+    cdef real *slopes  # log density falls by slope * distance
+    cdef vec *strip
+    cdef vec *centred
+    cdef vec *whitened
+    cdef vec *offsets  # what the prior and the labels add, if there are any
+    cdef vec *top  # the largest log term of each row
+    cdef vec *log_likelihood
+    cdef Shares shares
+    cdef Py_ssize_t[STRIP] rows
+
+    def __init__(
+        self, const real[:, ::1] X, int kind, const double[::1] weights, const real[:, ::1] means,
+        const real[:, :, ::1] whiteners, const double[::1] log_dets, real power, real cutoff,
+        const int64_t[::1] labels, const int64_t[::1] component_classes,
+        const real[:, ::1] log_prior, const int64_t[::1] order,
+    ):
+        cdef Py_ssize_t c, d = X.shape[1], k = means.shape[0], heaviest = 0
+        self.n, self.d, self.k = X.shape[0], d, k
+        self.kind, self.power, self.cutoff = kind, power, cutoff
+        self.X, self.means, self.whiteners = &X[0, 0], &means[0, 0], &whiteners[0, 0, 0]
+        self.scratch = StripScratch()
+        self.strip = self.scratch.take_columns(3 * d + 2)
+        self.centred, self.whitened = self.strip + d * DEPTH, self.strip + 2 * d * DEPTH
+        self.top = self.strip + 3 * d * DEPTH
+        self.log_likelihood = self.top + DEPTH
+        reserve_shares(&self.shares, self.scratch, k)
+        if labels is not None:
+            self.labels, self.component_classes = &labels[0], &component_classes[0]
+        if log_prior is not None:
+            self.log_prior = &log_prior[0, 0]
+        if order is not None:
+            self.order, self.kept_order = &order[0], order
+        if self.labels or self.log_prior:
+            self.offsets = self.scratch.take_columns(k)
+        self.log_scales = <real*>self.scratch.take(2 * k * sizeof(real))
+        self.slopes = self.log_scales + k
+        for c in range(k):
+            self.log_scales[c] = (
+                log(weights[c]) + log_dets[c % log_dets.shape[0]] - 0.5 * d * log(2 * M_PI)
+            )
+            self.slopes[c] = 0.5 * self.whiteners[c] ** 2 if kind == SPHERICAL_COVARIANCE else 0.5
+            if weights[c] > weights[heaviest]:
+                heaviest = c
+        if kind == TIED_COVARIANCE:
+            self.origin = &means[heaviest, 0]
+            self.whiten_means(<real*>self.scratch.take(k * d * sizeof(real)))
+
+    cdef void whiten_means(self, real* out) noexcept nogil:
+        cdef Py_ssize_t start = 0
+        while start < self.k:
+            choose_strip_rows(self.rows, start, self.k, NULL)
+            load_strip(self.strip, self.means, self.d, self.rows)
+            self.whiten_strip()
+            store_strip(self.whitened, out, self.d, self.rows)
+            start += STRIP
+        self.means = out
+
+    cdef void whiten_strip(self) noexcept nogil:
+        triangular_distances(
+            self.top, self.strip, self.d, self.origin, self.whiteners, NULL, self.centred,
+            self.whitened,
+        )
+
+    cdef void load_offsets(self) noexcept nogil:
+        cdef vec[DEPTH] label
+        cdef mask barred
+        cdef Py_ssize_t c, u
+        if self.log_prior:
+            load_strip(self.offsets, self.log_prior, self.k, self.rows)
+        if not self.labels:
+            return
+        for u in range(STRIP):
+            (<real*>label)[u] = self.labels[self.rows[u]]
+        for c in range(self.k):
+            for u in range(DEPTH):
+                barred = less_equal(splat(0), label[u])
+                barred = barred & ~equal(label[u], splat(self.component_classes[c]))
+                self.offsets[c * DEPTH + u] = choose(
+                    barred, splat(-INFINITY),
+                    self.offsets[c * DEPTH + u] if self.log_prior else splat(0),
+                )
+
+    cdef inline vec log_peak(self, Py_ssize_t c, int u) noexcept nogil:
+        """The log term of rows at distance zero."""
+        cdef vec peak = splat(self.log_scales[c])
+        return peak + self.offsets[c * DEPTH + u] if self.offsets else peak
+
+    cdef inline void distances_to_log_terms(self, Py_ssize_t c, vec* top) noexcept nogil:
+        cdef vec* column = self.shares.columns + c * DEPTH
+        cdef vec term, slope = splat(self.slopes[c])
+        cdef int u
+        for u in range(DEPTH):
+            term = self.log_peak(c, u) - slope * column[u]
+            column[u], top[u] = term, vmax(term, top[u])
+
+    cdef void score_full(self) noexcept nogil:
+        """Begin with the component that won the last row: if rows come grouped by component,
+        the others can then be left as soon as they fall below the cutoff."""
+        cdef vec[DEPTH] limit
+        cdef vec reach = splat(self.cutoff / min(self.power, 1) + 1)  # 1 outweighs rounding
+        cdef Py_ssize_t step, u, d = self.d, c = self.leader
+        for step in range(self.k):
+            if self.order:
+                for u in range(DEPTH):
+                    limit[u] = splat(2) * (self.log_peak(c, u) - self.top[u] + reach)
+                    limit[u] = limit[u] + splat(8 * REAL_EPSILON) * vabs(self.top[u])
+                    limit[u] = limit[u] if step else splat(INFINITY)
+            triangular_distances(
+                self.shares.columns + c * DEPTH, self.strip, d, self.means + c * d,
+                self.whiteners + c * d * d, &limit[0] if self.order else NULL, self.centred, NULL,
+            )
+            self.distances_to_log_terms(c, self.top)
+            if self.order and self.term(c, STRIP - 1) == (<real*>self.top)[STRIP - 1]:
+                self.leader = c
+            c = c + 1 if c + 1 < self.k else 0
+
+    cdef inline real term(self, Py_ssize_t c, Py_ssize_t t) noexcept nogil:
+        return (<real*>self.shares.columns)[c * STRIP + t]
+
+    cdef void score(self, Py_ssize_t start) noexcept nogil:
+        """Fill the columns with the log terms of the strip at `start`, and `top`."""
+        cdef vec[DEPTH] top
+        cdef Py_ssize_t c, u
+        choose_strip_rows(self.rows, start, self.n, self.order)
+        load_strip(self.strip, self.X, self.d, self.rows)
+        if self.offsets:
+            self.load_offsets()
+        if self.kind == FULL_COVARIANCE:
+            for u in range(DEPTH):
+                self.top[u] = splat(-INFINITY)
+            self.score_full()
+            return
+        if self.kind == TIED_COVARIANCE:
+            self.whiten_strip()
+        axis_distances(
+            self.shares.columns, self.whitened if self.kind == TIED_COVARIANCE else self.strip,
+            self.d, self.means, self.whiteners if self.kind == DIAGONAL_COVARIANCE else NULL,
+            self.k,
+        )
+        for u in range(DEPTH):
+            top[u] = splat(-INFINITY)
+        for c in range(self.k):
+            self.distances_to_log_terms(c, top)
+        for u in range(DEPTH):
+            self.top[u] = top[u]
+
+    cdef void find_winners(self, vec* winners) noexcept nogil:
+        """The first component that reaches each row's top."""
+        cdef vec[DEPTH] first
+        cdef const vec* columns = self.shares.columns
+        cdef Py_ssize_t c, u
+        for u in range(DEPTH):
+            first[u] = splat(0)
+        for c in range(self.k - 1, -1, -1):
+            for u in range(DEPTH):
+                first[u] = choose(equal(columns[c * DEPTH + u], self.top[u]), splat(c), first[u])
+        for u in range(DEPTH):
+            winners[u], self.log_likelihood[u] = first[u], self.top[u]
+
+    cdef void share_hard(self, const vec* row_weights) noexcept nogil:
+        cdef vec[DEPTH] winners, zero
+        cdef Py_ssize_t c, u
+        self.find_winners(winners)
+        for u in range(DEPTH):
+            zero[u] = splat(0)
+        for c in range(self.k):
+            for u in range(DEPTH):
+                self.shares.columns[c * DEPTH + u] = choose(
+                    equal(winners[u], splat(c)), row_weights[u], zero[u]
+                )
+        find_live(&self.shares, self.k, zero)
+
+    cdef void exponentiate(self, real power, bint keep, vec* totals) noexcept nogil:
+        """Sum exp(power * (term - top)) over live components; `keep` stores the summands."""
+        cdef vec[DEPTH] total
+        cdef vec z, summand, lowest = splat(-self.cutoff), factor = splat(power)
+        cdef vec* column
+        cdef Py_ssize_t i, u
+        for u in range(DEPTH):
+            total[u] = splat(0)
+        for i in range(self.shares.n_live):
+            column = self.shares.columns + self.shares.live[i] * DEPTH
+            for u in range(DEPTH):
+                z = factor * (column[u] - self.top[u])
+                summand = choose(less(lowest, z), vexp(z), splat(0))
+                total[u] = total[u] + summand
+                if keep:
+                    column[u] = summand
+        for u in range(DEPTH):
+            totals[u] = total[u]
+
+    cdef void share(self, const vec* row_weights) noexcept nogil:
+        """Log terms to responsibilities times row weights, and each row's log-likelihood.
+
+        A row with no finite term (NaN, or overflow) gets a log-likelihood that is not finite.
+        """
+        cdef vec[DEPTH] bound, total
+        cdef vec* column
+        cdef Py_ssize_t i, u
+        if self.cutoff == 0:
+            self.share_hard(row_weights)
+            return
+        for u in range(DEPTH):  # below top even where top is too large to feel the cutoff
+            bound[u] = self.top[u] - splat(self.cutoff / min(self.power, 1))
+            bound[u] = bound[u] - splat(2 * REAL_EPSILON) * vabs(self.top[u])
+        find_live(&self.shares, self.k, bound)
+        self.exponentiate(1, self.power == 1, total)
+        for u in range(DEPTH):
+            self.log_likelihood[u] = self.top[u] + vlog(total[u])
+        if self.power != 1:
+            self.exponentiate(self.power, True, total)
+        for u in range(DEPTH):
+            total[u] = row_weights[u] / total[u]
+        for i in range(self.shares.n_live):
+            column = self.shares.columns + self.shares.live[i] * DEPTH
+            for u in range(DEPTH):
+                column[u] = column[u] * total[u]
+
+    cdef inline wide weighted_log_likelihood(self, const vec* row_weights) noexcept nogil:
+        cdef wide total = splat_wide(0)
+        cdef Py_ssize_t part
+        for part in range(STRIP // WIDE_LANES):
+            total = total + (
+                load_widened(<real*>self.log_likelihood + part * WIDE_LANES)
+                * load_widened(<const real*>row_weights + part * WIDE_LANES)
+            )
+        return total

@@ -1,0 +1,289 @@
+# The sums of the M-step. With e = x - centre, a component's row of sums is
+#     sum r,  sum r e (d values),  sum r e e^T (the lower triangle by rows, or the diagonal).
+# Centres lie near the means, so nothing cancels. Short runs are added up in `real`, and those
+# totals in double.
+#
+# With few features, lanes are rows and each live component takes the whole strip. Otherwise lanes
+# are features: a component queues only the rows that it has a share of, and sums them in a batch.
+
+from libc.math cimport sqrt
+
+cdef enum:
+    QUEUE_LENGTH = 128  # rows in a batch
+    STRIPS_IN_A_RUN = 64
+    PANEL = 2 * LANES  # features that a batch is cut into
+
+
+cdef inline Py_ssize_t moment_count(Py_ssize_t d, bint full) noexcept nogil:
+    return 1 + d + (d * (d + 1) // 2 if full else d)
+
+
+cdef inline vec strip_dot(const vec* a, const vec* b, vec start) noexcept nogil:
+    return (start + a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+
+
+cdef inline void sum_across_strip(
+    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares, bint full,
+    vec* centred,
+) noexcept nogil:
+    cdef vec[DEPTH] r, e, weighted
+    cdef vec* second = sums + 1 + d
+    cdef Py_ssize_t a, b, u
+    for u in range(DEPTH):
+        r[u] = shares[u]
+    sums[0] = sums[0] + ((r[0] + r[1]) + (r[2] + r[3]))
+    for a in range(d):
+        centre_column(e, strip + a * DEPTH, centre[a])
+        for u in range(DEPTH):
+            weighted[u] = r[u] * e[u]
+        sums[1 + a] = sums[1 + a] + ((weighted[0] + weighted[1]) + (weighted[2] + weighted[3]))
+        if full:
+            for b in range(a):
+                second[b] = strip_dot(weighted, centred + b * DEPTH, second[b])
+            for u in range(DEPTH):
+                centred[a * DEPTH + u] = e[u]
+            second += a
+        second[0] = strip_dot(weighted, e, second[0])
+        second += 1
+
+
+cdef inline void add_widened(double* sums, const real* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        sums[j] += values[j]
+
+
+cdef void sum_batch_diagonal(
+    double* sums, const real** rows, const real* shares, Py_ssize_t count, Py_ssize_t d,
+    const real* centre, real* totals,
+) noexcept nogil:
+    """Two rows by two vectors at a time. Needs d >= LANES and an even count."""
+    cdef vec[2][2] first, second
+    cdef vec[2] origin
+    cdef Py_ssize_t[2] at
+    cdef vec e, weighted
+    cdef Py_ssize_t panel, t, r, u
+    for panel in range((d + PANEL - 1) // PANEL):
+        for u in range(2):
+            at[u] = min(panel * PANEL + u * LANES, d - LANES)  # overlaps store equal totals
+            origin[u] = load(centre + at[u])
+            for r in range(2):
+                first[r][u] = second[r][u] = splat(0)
+        for t in range(0, count, 2):
+            for r in range(2):
+                for u in range(2):
+                    e = load(rows[t + r] + at[u]) - origin[u]
+                    weighted = splat(shares[t + r]) * e
+                    first[r][u] = first[r][u] + weighted
+                    second[r][u] = second[r][u] + weighted * e
+        for u in range(2):
+            store(totals + at[u], first[0][u] + first[1][u])
+            store(totals + d + at[u], second[0][u] + second[1][u])
+    add_widened(sums + 1, totals, 2 * d)
+
+
+cdef inline void add_outer_tile(
+    double* triangle, const real* left, const vec* right, Py_ssize_t count, Py_ssize_t a,
+    Py_ssize_t b, Py_ssize_t d,
+) noexcept nogil:
+    """Add 4 features from a, times PANEL features from b, to the packed lower triangle."""
+    cdef vec[4][2] tile
+    cdef vec[4][2] spilled
+    cdef double* row
+    cdef Py_ssize_t t, r, u
+    for r in range(4):
+        tile[r][0] = tile[r][1] = splat(0)
+    for t in range(count):
+        for r in range(4):
+            for u in range(2):
+                tile[r][u] = tile[r][u] + splat(left[t * PANEL + r]) * right[2 * t + u]
+    for r in range(4):
+        spilled[r][0], spilled[r][1] = tile[r][0], tile[r][1]
+    for r in range(min(4, d - a)):
+        row = triangle + (a + r) * (a + r + 1) // 2 + b
+        if b + PANEL <= a + r + 1:
+            add_widened(row, <real*>spilled[r], PANEL)
+        else:
+            add_widened(row, <real*>spilled[r], a + r + 1 - b)
+
+
+cdef void sum_batch_full(
+    double* sums, const real** rows, real* shares, Py_ssize_t count, Py_ssize_t d,
+    const real* centre, vec* panels,
+) noexcept nogil:
+    """Pack Z = sqrt(r) e as (panel, row, PANEL), then add Z^T Z. Needs d >= LANES."""
+    cdef vec[2] origin, first
+    cdef Py_ssize_t[2] at
+    cdef real[PANEL] totals
+    cdef vec z
+    cdef real* packed
+    cdef Py_ssize_t panel, a, b, t, u, n_panels = (d + PANEL - 1) // PANEL
+    for t in range((count + LANES - 1) // LANES):
+        store(shares + t * LANES, vsqrt(load(shares + t * LANES)))
+    for panel in range(n_panels):
+        b, packed = panel * PANEL, <real*>(panels + 2 * panel * count)
+        # A ragged last vector is read further left, and so stored further left. That may reach
+        # the row before, in its unused lanes (or the panel's margin).
+        for u in range(2):
+            at[u] = min(b + u * LANES, d - LANES)
+            origin[u], first[u] = load(centre + at[u]), splat(0)
+        packed += panel * PANEL + PANEL
+        for t in range(count):
+            for u in range(2):
+                z = splat(shares[t]) * (load(rows[t] + at[u]) - origin[u])
+                first[u] = first[u] + splat(shares[t]) * z
+                store(packed + t * PANEL + at[u] - b, z)
+        for u in range(2):
+            store(totals + at[u] - at[0], first[u])
+        add_widened(sums + 1 + b, totals + b - at[0], min(<Py_ssize_t>PANEL, d - b))
+    panels += 2
+    for a in range(0, d, 4):
+        packed = <real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
+        for panel in range(a // PANEL + 1):
+            add_outer_tile(
+                sums + 1 + d, packed, panels + 2 * panel * (count + 1), count, a, panel * PANEL, d
+            )
+
+
+@cython.final
+cdef class MomentSums:
+    """Adds strips to k rows of sums. finish() must follow the last one."""
+    cdef StripScratch scratch
+    cdef const real *X
+    cdef const real *centres
+    cdef double *sums
+    cdef Py_ssize_t d, k, width, strips_in_run
+    cdef bint full, by_strip
+    cdef vec *run  # by strip: (k, width) sums, lane by lane
+    cdef vec *work
+    cdef Py_ssize_t *queued
+    cdef const real **queued_rows
+    cdef real *queued_shares
+
+    @staticmethod
+    cdef MomentSums create(
+        const real* X, Py_ssize_t d, const real* centres, Py_ssize_t k, bint full, double* sums
+    ):
+        cdef MomentSums self = MomentSums.__new__(MomentSums)
+        cdef Py_ssize_t slots = k * (QUEUE_LENGTH + STRIP)
+        self.X, self.d, self.centres, self.k, self.full, self.sums = X, d, centres, k, full, sums
+        self.width, self.scratch = moment_count(d, full), StripScratch()
+        self.by_strip = d < LANES or self.width <= 2 * STRIP
+        if self.by_strip:
+            self.run = <vec*>self.scratch.take(k * self.width * sizeof(vec))
+            self.work = self.scratch.take_columns(d)
+        else:
+            self.work = <vec*>self.scratch.take(
+                (d + PANEL) * (QUEUE_LENGTH + STRIP + 2 if full else 2) * sizeof(real)
+            )
+            self.queued = <Py_ssize_t*>self.scratch.take(k * sizeof(Py_ssize_t))
+            self.queued_rows = <const real**>self.scratch.take(slots * sizeof(real*))
+            self.queued_shares = <real*>self.scratch.take(slots * sizeof(real))
+        return self
+
+    cdef void add(self, const Shares* shares, const vec* strip, Py_ssize_t* rows) noexcept nogil:
+        """`strip` is read only if by_strip."""
+        cdef Py_ssize_t i, c
+        for i in range(shares.n_live):
+            c = shares.live[i]
+            if self.by_strip:
+                sum_across_strip(
+                    self.run + c * self.width, strip, self.d, self.centres + c * self.d,
+                    shares.columns + c * DEPTH, self.full, self.work,
+                )
+            else:
+                self.enqueue(c, <real*>(shares.columns + c * DEPTH), shares.live_rows[i], rows)
+        self.strips_in_run += 1
+        if self.by_strip and self.strips_in_run == STRIPS_IN_A_RUN:
+            self.end_run()
+
+    cdef inline void enqueue(
+        self, Py_ssize_t c, const real* column, uint64_t bits, const Py_ssize_t* rows
+    ) noexcept nogil:
+        cdef Py_ssize_t t, count = self.queued[c], d = self.d
+        cdef const real** queued_rows = self.queued_rows + c * (QUEUE_LENGTH + STRIP)
+        cdef real* queued_shares = self.queued_shares + c * (QUEUE_LENGTH + STRIP)
+        cdef const real* X = self.X
+        while bits:
+            t = lowest_bit(bits)
+            queued_rows[count], queued_shares[count] = X + rows[t] * d, column[t]
+            count += 1
+            bits &= bits - 1
+        self.queued[c] = count
+        if count >= QUEUE_LENGTH:
+            self.sum_queue(c)
+
+    cdef void sum_queue(self, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t t, count = self.queued[c]
+        cdef const real** rows = self.queued_rows + c * (QUEUE_LENGTH + STRIP)
+        cdef real* shares = self.queued_shares + c * (QUEUE_LENGTH + STRIP)
+        cdef double* sums = self.sums + c * self.width
+        cdef const real* centre = self.centres + c * self.d
+        cdef vec mass = splat(0)
+        while count % LANES:
+            rows[count], shares[count] = centre, 0
+            count += 1
+        for t in range(count // LANES):
+            mass = mass + load(shares + t * LANES)
+        sums[0] += sum_lanes(mass)
+        if self.full:
+            sum_batch_full(sums, rows, shares, count, self.d, centre, self.work)
+        else:
+            sum_batch_diagonal(sums, rows, shares, count, self.d, centre, <real*>self.work)
+        self.queued[c] = 0
+
+    cdef void end_run(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.k * self.width):
+            self.sums[i] += sum_lanes(self.run[i])
+            self.run[i] = splat(0)
+        self.strips_in_run = 0
+
+    cdef void finish(self) noexcept nogil:
+        cdef Py_ssize_t c
+        if self.by_strip:
+            self.end_run()
+            return
+        for c in range(self.k):
+            if self.queued[c]:
+                self.sum_queue(c)
+
+
+@cython.final
+cdef class MixtureSums:
+    """All the sums that a kind of covariance needs: a row for each component and, if tied, one
+    full row for all the data about the first centre, which costs d^2 a row instead of k d^2."""
+    cdef MomentSums each, pooled
+    cdef bint tied, needs_strip
+
+    def __init__(self, const real[:, ::1] X, int kind, const real[:, ::1] centres, double[::1] out):
+        cdef Py_ssize_t d = X.shape[1], k = centres.shape[0]
+        self.tied = kind == TIED_COVARIANCE
+        self.each = MomentSums.create(
+            &X[0, 0], d, &centres[0, 0], k, kind == FULL_COVARIANCE, &out[0]
+        )
+        self.needs_strip = self.each.by_strip
+        if self.tied:
+            self.pooled = MomentSums.create(
+                &X[0, 0], d, &centres[0, 0], 1, True, &out[k * self.each.width]
+            )
+
+    cdef void add(self, const Shares* shares, const vec* strip, Py_ssize_t* rows) noexcept nogil:
+        cdef vec[DEPTH] total, zero
+        cdef Py_ssize_t i, u, only
+        cdef uint64_t bits
+        cdef Shares whole
+        self.each.add(shares, strip, rows)
+        if self.tied:
+            for u in range(DEPTH):
+                total[u] = zero[u] = splat(0)
+                for i in range(shares.n_live):
+                    total[u] = total[u] + shares.columns[shares.live[i] * DEPTH + u]
+            whole.columns, whole.live, whole.live_rows = total, &only, &bits
+            find_live(&whole, 1, zero)
+            self.pooled.add(&whole, strip, rows)
+
+    cdef void finish(self) noexcept nogil:
+        self.each.finish()
+        if self.tied:
+            self.pooled.finish()

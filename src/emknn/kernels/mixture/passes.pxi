@@ -1,0 +1,98 @@
+# Passes over one block of rows. Bad values give a result that is not finite, never a crash.
+
+
+def expect_rows(Expectation step, real[:, ::1] responsibilities, real[::1] log_likelihoods):
+    """The E-step, into whichever outputs are given. Returns the total log-likelihood."""
+    cdef vec[DEPTH] ones
+    cdef wide total = splat_wide(0)
+    cdef real* shares_out = NULL if responsibilities is None else &responsibilities[0, 0]
+    cdef real* rows_out = NULL if log_likelihoods is None else &log_likelihoods[0]
+    cdef Py_ssize_t start = 0
+    load_row_weights(ones, NULL, NULL, STRIP)
+    with nogil:
+        while start < step.n:
+            step.score(start)
+            step.share(ones)
+            total = total + step.weighted_log_likelihood(ones)
+            if shares_out:
+                clear_dead_columns(&step.shares, step.k)
+                store_strip(step.shares.columns, shares_out, step.k, step.rows)
+            if rows_out:
+                store_strip(step.log_likelihood, rows_out, 1, step.rows)
+            start += STRIP
+    return sum_wide(total)
+
+
+cdef inline void clear_dead_columns(Shares* shares, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t c, u, i = 0
+    for c in range(k):
+        if i < shares.n_live and shares.live[i] == c:
+            i += 1
+        else:
+            for u in range(DEPTH):
+                shares.columns[c * DEPTH + u] = splat(0)
+
+
+def best_components(Expectation step, int64_t[::1] out):
+    """Each row's likeliest component. Returns the total of their log terms."""
+    cdef vec[DEPTH] ones, winners
+    cdef wide total = splat_wide(0)
+    cdef Py_ssize_t t, start = 0
+    load_row_weights(ones, NULL, NULL, STRIP)
+    with nogil:
+        while start < step.n:
+            step.score(start)
+            step.find_winners(winners)
+            total = total + step.weighted_log_likelihood(ones)
+            for t in range(STRIP):
+                out[step.rows[t]] = <int64_t>(<real*>winners)[t]
+            start += STRIP
+    return sum_wide(total)
+
+
+def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
+    """The E-step fused with the M-step's sums. Returns the weighted total log-likelihood."""
+    cdef vec[DEPTH] row_weights
+    cdef wide total = splat_wide(0)
+    cdef const real* given = NULL if weights is None else <real*>&weights[0]
+    cdef Py_ssize_t start = 0
+    with nogil:
+        while start < step.n:
+            step.score(start)
+            load_row_weights(row_weights, given, step.rows, step.n - start)
+            step.share(row_weights)
+            total = total + step.weighted_log_likelihood(row_weights)
+            sums.add(&step.shares, step.strip, step.rows)
+            start += STRIP
+        sums.finish()
+    return sum_wide(total)
+
+
+def sum_given(const real[:, ::1] responsibilities, const real[::1] weights, MixtureSums sums):
+    """The M-step's sums for given responsibilities. Returns 0, or NaN if any is not >= 0."""
+    cdef Py_ssize_t n = responsibilities.shape[0], k = responsibilities.shape[1], start = 0, c, u
+    cdef const real* given = NULL if weights is None else <real*>&weights[0]
+    cdef StripScratch scratch = StripScratch()
+    cdef vec* strip = scratch.take_columns(sums.each.d)
+    cdef vec[DEPTH] row_weights, zero
+    cdef mask valid = equal(splat(0), splat(0))
+    cdef Py_ssize_t[STRIP] rows
+    cdef Shares shares
+    reserve_shares(&shares, scratch, k)
+    load_row_weights(zero, NULL, NULL, 0)
+    with nogil:
+        while start < n:
+            choose_strip_rows(rows, start, n, NULL)
+            load_row_weights(row_weights, given, rows, n - start)
+            load_strip(shares.columns, &responsibilities[0, 0], k, rows)
+            for c in range(k):
+                for u in range(DEPTH):
+                    valid = valid & less_equal(splat(0), shares.columns[c * DEPTH + u])
+                    shares.columns[c * DEPTH + u] = shares.columns[c * DEPTH + u] * row_weights[u]
+            find_live(&shares, k, zero)
+            if sums.needs_strip:
+                load_strip(strip, sums.each.X, sums.each.d, rows)
+            sums.add(&shares, strip, rows)
+            start += STRIP
+        sums.finish()
+    return NAN if mask_bits(~valid) else 0.0

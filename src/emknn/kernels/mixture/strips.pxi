@@ -1,0 +1,107 @@
+# A strip is STRIP rows, transposed so that lanes are rows: column j is the DEPTH vectors from
+# strip[j * DEPTH]. Any number of features then fills the vectors, and a parameter is one splat.
+
+cimport cython
+
+cdef enum:
+    DEPTH = 4
+    STRIP = DEPTH * LANES  # at most 64: one bit a row in a uint64
+
+cdef enum CovarianceKind:
+    FULL_COVARIANCE, TIED_COVARIANCE, DIAGONAL_COVARIANCE, SPHERICAL_COVARIANCE
+
+
+cdef class StripScratch:
+    """Cache-aligned, zeroed memory that lives as long as its owner."""
+    cdef list owned
+
+    def __cinit__(self):
+        self.owned = []
+
+    cdef void* take(self, Py_ssize_t n_bytes) except NULL:
+        cdef bytearray memory = bytearray(n_bytes + 64)
+        cdef char* start = memory
+        self.owned.append(memory)
+        return start + (-<size_t>start & 63)
+
+    cdef vec* take_columns(self, Py_ssize_t count) except NULL:
+        return <vec*>self.take(count * DEPTH * sizeof(vec))
+
+
+cdef inline void choose_strip_rows(
+    Py_ssize_t* rows, Py_ssize_t start, Py_ssize_t n, const int64_t* order
+) noexcept nogil:
+    """The next rows, in `order` if there is one. Past the end, the last row is repeated."""
+    cdef Py_ssize_t t
+    for t in range(STRIP):
+        rows[t] = min(start + t, n - 1)
+    if order:
+        for t in range(STRIP):
+            rows[t] = order[rows[t]]
+
+
+cdef void load_strip(
+    vec* strip, const real* matrix, Py_ssize_t width, const Py_ssize_t* rows
+) noexcept nogil:
+    cdef vec[LANES] square
+    cdef const real* sources[LANES]
+    cdef Py_ssize_t u, t, j, step
+    if width < LANES:
+        for j in range(width):
+            for t in range(STRIP):
+                (<real*>strip)[j * STRIP + t] = matrix[rows[t] * width + j]
+        return
+    for u in range(DEPTH):
+        for t in range(LANES):
+            sources[t] = matrix + rows[u * LANES + t] * width
+        for step in range((width + LANES - 1) // LANES):
+            j = min(step * LANES, width - LANES)  # the last square overlaps the one before
+            for t in range(LANES):
+                square[t] = load(sources[t] + j)
+            transpose_lanes(square)
+            for t in range(LANES):
+                strip[(j + t) * DEPTH + u] = square[t]
+
+
+cdef void store_strip(
+    const vec* strip, real* matrix, Py_ssize_t width, const Py_ssize_t* rows
+) noexcept nogil:
+    """The inverse of load_strip."""
+    cdef vec[LANES] square
+    cdef Py_ssize_t u, t, j, step
+    if width < LANES:
+        for j in range(width):
+            for t in range(STRIP):
+                matrix[rows[t] * width + j] = (<const real*>strip)[j * STRIP + t]
+        return
+    for u in range(DEPTH):
+        for step in range((width + LANES - 1) // LANES):
+            j = min(step * LANES, width - LANES)
+            for t in range(LANES):
+                square[t] = strip[(j + t) * DEPTH + u]
+            transpose_lanes(square)
+            for t in range(LANES):
+                store(matrix + rows[u * LANES + t] * width + j, square[t])
+
+
+cdef inline void load_row_weights(
+    vec* column, const real* weights, const Py_ssize_t* rows, Py_ssize_t rows_left
+) noexcept nogil:
+    """Ones if there are no weights; zero for the repeats that fill the last strip."""
+    cdef Py_ssize_t t
+    if weights:
+        load_strip(column, weights, 1, rows)
+    else:
+        for t in range(DEPTH):
+            column[t] = splat(1)
+    for t in range(rows_left, STRIP):
+        (<real*>column)[t] = 0
+
+
+cdef inline uint64_t rows_above(const vec* column, const vec* bound) noexcept nogil:
+    """Bit t is set if row t of the column exceeds its bound."""
+    cdef uint64_t bits = 0
+    cdef int u
+    for u in range(DEPTH):
+        bits |= <uint64_t>mask_bits(less(bound[u], column[u])) << (u * LANES)
+    return bits
