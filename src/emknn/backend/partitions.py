@@ -101,7 +101,9 @@ class Partitions:
         if is_dask(column):
             column = _with_known_sizes(column) if self.distributed else np.asarray(column)
         if column.shape[0] != self.shape[0]:
-            raise ValueError(f"Expected a value for each of {self.shape[0]} rows, got {len(column)}")
+            raise ValueError(
+                f"Expected a value for each of {self.shape[0]} rows, got {len(column)}"
+            )
         if not self.distributed:
             return column
         chunks = (self.X.chunks[0], *column.shape[1:])

@@ -68,7 +68,9 @@ def log_diagonal_products(stacked: NDArray, d: int) -> NDArray:
 
 
 def log_determinants(stacked: NDArray, d: int) -> NDArray:
-    return np.linalg.slogdet(stacked)[1] if is_square(stacked) else log_diagonal_products(stacked, d)
+    return (
+        np.linalg.slogdet(stacked)[1] if is_square(stacked) else log_diagonal_products(stacked, d)
+    )
 
 
 def pool(a: Gaussians, b: Gaussians) -> Gaussians:

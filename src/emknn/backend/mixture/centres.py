@@ -10,7 +10,6 @@ from emknn.backend.mixture.rows import Block, Rows
 from emknn.kernels import kernels
 
 
-
 def capped_distances(rows: Rows, centres: NDArray, caps: NDArray) -> NDArray:
     """(k, n): the lesser of each local row's cap and its squared distance to each centre."""
     centres, out = contiguous(centres, rows.dtype), np.empty((len(centres), rows.n), rows.dtype)

@@ -75,6 +75,10 @@ def m_step(
     if not isinstance(reg_covar, Real) or not 0 <= reg_covar < np.inf:
         raise ValueError(f"reg_covar must be a number of at least 0, got {reg_covar!r}")
     rows = Rows(X, n_jobs=n_jobs)
-    found = passes.given_estimate(rows, responsibilities, CovarianceRule(covariance_type, reg_covar))
-    covariances = found.stacked_covariances.reshape(public_shape(covariance_type, *found.means.shape))
+    found = passes.given_estimate(
+        rows, responsibilities, CovarianceRule(covariance_type, reg_covar)
+    )
+    covariances = found.stacked_covariances.reshape(
+        public_shape(covariance_type, *found.means.shape)
+    )
     return found.weights.astype(rows.dtype), found.means, covariances.astype(rows.dtype, copy=False)

@@ -95,7 +95,10 @@ def nearest_mean_rule(means: NDArray, scales: NDArray | float) -> Mixture:
     k, d = means.shape
     whiteners = np.empty((k, 1, np.size(scales)), means.dtype)
     whiteners[:] = scales
-    kind, log_dets = "diag" if np.ndim(scales) else "spherical", np.full(k, d * math.log(math.tau) / 2)
+    kind, log_dets = (
+        "diag" if np.ndim(scales) else "spherical",
+        np.full(k, d * math.log(math.tau) / 2),
+    )
     return Mixture(kind, np.ones(k), means, np.empty(0), whiteners, log_dets)
 
 
@@ -114,7 +117,12 @@ def estimate(sums: NDArray, summed_kind: str, centres: NDArray, rule: Covariance
 
 
 def factor(
-    kind: str, weights: NDArray, means: NDArray, stacked: NDArray, n_jobs: int | None = None, floors: NDArray | None = None
+    kind: str,
+    weights: NDArray,
+    means: NDArray,
+    stacked: NDArray,
+    n_jobs: int | None = None,
+    floors: NDArray | None = None,
 ) -> Mixture | None:
     """The mixture with these covariances, or None if one is not positive definite."""
     d, factor_some = means.shape[1], kernels(means.dtype).factor_covariances

@@ -47,7 +47,9 @@ class Scorer:
 
     def __init__(self, rows: Rows, mixture: Mixture, power: float, cutoff: float) -> None:
         if mixture.means.shape[1] != rows.d:
-            raise ValueError(f"X has {rows.d} features, but the means have {mixture.means.shape[1]}")
+            raise ValueError(
+                f"X has {rows.d} features, but the means have {mixture.means.shape[1]}"
+            )
         rows.check_components(len(mixture.weights))
         kind, weights, means, _, whiteners, log_dets, _ = mixture.astype(rows.dtype)
         self.model = KINDS[kind], weights, means, whiteners, log_dets, power, cutoff

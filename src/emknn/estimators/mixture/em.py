@@ -55,7 +55,12 @@ def run_em(
 
 
 def anneal(
-    rows: Rows, mixture: Mixture, rule: CovarianceRule, power: float, rng: RandomState, report: Report
+    rows: Rows,
+    mixture: Mixture,
+    rule: CovarianceRule,
+    power: float,
+    rng: RandomState,
+    report: Report,
 ) -> Mixture:
     """Raise the responsibilities' power towards 1 (Ueda and Nakano 1998).
 

@@ -50,7 +50,11 @@ class FittedMixture(DensityMixin, BaseEstimator):
         plain = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2
         if is_dask(X) or (plain and X.size and len(X) >= fewest_rows):
             # Of a Dask frame, only the empty local head: its length would be computed.
-            known = X.head(0, compute=False) if hasattr(X, "npartitions") and hasattr(X, "columns") else X
+            known = (
+                X.head(0, compute=False)
+                if hasattr(X, "npartitions") and hasattr(X, "columns")
+                else X
+            )
             if len(X.shape) == 2:
                 validate_data(self, known, reset=reset, skip_check_array=True)
             return X

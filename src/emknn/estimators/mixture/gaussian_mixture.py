@@ -241,11 +241,15 @@ class GaussianMixture(FittedMixture):
         if self.means_init is not None:
             means = checked_array(self.means_init, "means_init", (k, d)).astype(rows.dtype)
         if self.precisions_init is not None:
-            whiteners = checked_matrices(self.precisions_init, "precisions_init", self.covariance_type, k, d)
+            whiteners = checked_matrices(
+                self.precisions_init, "precisions_init", self.covariance_type, k, d
+            )
         if weights is not None and means is not None and whiteners is not None:
             drawn: Any = [None] * (self.n_init if self.annealing else 1)
         else:
-            draw = partial(starts.draw_starts, self.init_params, self.n_init, k, self._rule, rows.n, rng)
+            draw = partial(
+                starts.draw_starts, self.init_params, self.n_init, k, self._rule, rows.n, rng
+            )
             drawn = rows.on_sample(draw, starts.sample_size(d, k), rng.random_sample)
         for start in drawn:
             mixture = start and start.on(rows, self._rule)
@@ -255,20 +259,28 @@ class GaussianMixture(FittedMixture):
                 yield mixture._replace(weights=start_weights, means=start_means)
             else:
                 roots = algebra.whiteners_from_precisions(whiteners)
-                yield with_whiteners(self.covariance_type, start_weights, start_means, roots, "precisions_init")
+                yield with_whiteners(
+                    self.covariance_type, start_weights, start_means, roots, "precisions_init"
+                )
 
-    def _fit_from(self, start: Mixture, rows: Rows, rng: RandomState, report: Report) -> search.State:
+    def _fit_from(
+        self, start: Mixture, rows: Rows, rng: RandomState, report: Report
+    ) -> search.State:
         """EM from one start, then whichever search was asked for."""
         if self.annealing and self.max_iter:
             power = _FIRST_POWER if self.annealing is True else float(self.annealing)
             start = anneal(rows, start, self._rule, power, rng, report)
-        state = search.State(rows, run_em(rows, start, self._rule, self.max_iter, self.tol, 1, report))
+        state = search.State(
+            rows, run_em(rows, start, self._rule, self.max_iter, self.tol, 1, report)
+        )
         most = self.max_components if settings.is_auto(self.n_components) else None
         # Both of these leave components alike, on a plateau that passes for convergence.
         twins = self.annealing or (self.init_params == "random" and self.means_init is None)
         if not self.max_iter or not (most or self.split_merge or (twins and state.fit.converged)):
             return state
-        plan = search.Search(self._rule, self.max_iter, self.tol, None if rows.distributed else report)
+        plan = search.Search(
+            self._rule, self.max_iter, self.tol, None if rows.distributed else report
+        )
         improve = partial(plan.improve, state.fit, rows.n, most, self.split_merge)
         size = starts.sample_size(rows.d, 4 * state.k)
         found = rows.on_sample(improve, size, rng.random_sample)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.mixture import CovarianceRule, Rows, responsibilities
-from emknn.backend.mixture.algebra import Gaussians, parameter_count
+from emknn.backend.mixture.algebra import Gaussians, parameter_count, variances_of
 from emknn.backend.mixture.parameters import Estimate, IllDefinedCovariance, complete
 from emknn.backend.threads import single_threaded_blas
 from emknn.estimators.mixture.em import Fit, Report, run_em
@@ -41,11 +41,19 @@ def _own_parameters(kind: str, d: int) -> int:
 
 
 def message_length(state: State) -> float:
-    """In nats. The formula would reward components of under 12 rows; they count as 12."""
-    n, own = state.rows.mass, _own_parameters(state.fit.mixture.kind, state.rows.d)
-    sizes = np.log(np.maximum(n * state.fit.mixture.weights / 12, 1)).sum()
+    """In nats: Figueiredo and Jain's length, with two changes against spurious components.
+
+    Theirs rewards a component of under 12 rows, so here it counts as 12. And it is no dearer for
+    being narrow, so here each mean also pays for being placed within the range of the data.
+    """
+    n, mixture = state.rows.mass, state.fit.mixture
+    weights, own = mixture.weights, _own_parameters(mixture.kind, state.rows.d)
+    sizes = np.log(np.maximum(n * weights / 12, 1)).sum()
     fixed = state.k * (math.log(max(n / 12, 1)) + own + 1)
-    return (own * sizes + fixed) / 2 - n * state.fit.bound
+    gaps = mixture.means - weights @ mixture.means
+    overall = weights @ (variances_of(mixture.stacked_covariances) + gaps * gaps)
+    places = state.k * np.maximum(mixture.log_dets + np.log(overall).sum() / 2, 0).mean()
+    return (own * sizes + fixed) / 2 + places - n * state.fit.bound
 
 
 class Search:
@@ -86,7 +94,9 @@ class Search:
         found = Estimate(weights, means.astype(rows.dtype), covariances)
         try:
             start = complete(found, self.rule, rows.n_jobs)
-            return State(rows, run_em(rows, start, self.rule, self.max_iter, self.tol, 1, self.report))
+            return State(
+                rows, run_em(rows, start, self.rule, self.max_iter, self.tol, 1, self.report)
+            )
         except IllDefinedCovariance:
             return None
 

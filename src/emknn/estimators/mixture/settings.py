@@ -43,7 +43,9 @@ def check_settings(settings: dict[str, Any]) -> None:
     for name in ("warm_start", "split_merge", "verbose"):
         if not isinstance(settings[name], Integral | np.bool_):
             raise ValueError(f"{name} must be a boolean or an integer, got {settings[name]!r}")
-    given = [n for n in ("weights_init", "means_init", "precisions_init") if settings[n] is not None]
+    given = [
+        n for n in ("weights_init", "means_init", "precisions_init") if settings[n] is not None
+    ]
     if given and is_auto(settings["n_components"]):
         raise ValueError(f"{given[0]} fixes the number of components, so that cannot be 'auto'")
 
@@ -63,7 +65,9 @@ def _codes_among(classes: NDArray, labels: Any) -> NDArray:
 def class_codes(labels: Any, classes: NDArray | None) -> tuple[NDArray, Any]:
     """The classes (found, unless given) and each row's place among them, or -1."""
     if not is_dask(labels):
-        return encode_labels(labels) if classes is None else (classes, _codes_among(classes, labels))
+        return (
+            encode_labels(labels) if classes is None else (classes, _codes_among(classes, labels))
+        )
     labels = as_dask_array(labels)
     if classes is None:
         found = [part for part in Partitions(labels).map(_classes_in) if len(part)]

@@ -116,7 +116,9 @@ def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
         raise ValueError("Every class needs a labelled row with a weight above zero")
     each = maximise(Rows(X[known]), members, CovarianceRule("diag"))
     # One row's worth of the overall variance stands in where the labelled rows are too few.
-    within = (len(known) * (each.weights @ each.covariances) + overall) / (len(known) - n_classes + 1)
+    within = (len(known) * (each.weights @ each.covariances) + overall) / (
+        len(known) - n_classes + 1
+    )
     scales = (within**-0.5).astype(rows.dtype)
     centres = each.means[classes]
     for code in np.flatnonzero(np.bincount(classes[classes >= 0]) > 1):
@@ -128,7 +130,9 @@ def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
         centres[classes == code] = found.mixture.means / scales
     if n_free := np.count_nonzero(classes < 0):
         scaled = Rows(X * scales, _row_weights(rows) * (labels < 0) + 1e-30, n_jobs=rows.n_jobs)
-        centres[classes < 0] = seed_centres(scaled, n_free, rng, centres[classes >= 0] * scales) / scales
+        centres[classes < 0] = (
+            seed_centres(scaled, n_free, rng, centres[classes >= 0] * scales) / scales
+        )
     return Start(nearest_mean_rule(centres, scales), True)
 
 
