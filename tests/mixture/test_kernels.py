@@ -80,7 +80,10 @@ def test_weights_labels_prior_power_and_shrinkage(build, kind, d):
     full = oracle.as_full(covariances, kind, 4, d)
     spheres = np.einsum("kaa->k", full)[:, None, None] / d * np.eye(d)
 
-    rows, mixture = backend.Rows(X, weights, labels, classes, prior), as_mixture(parameters, kind, float)
+    rows, mixture = (
+        backend.Rows(X, weights, labels, classes, prior),
+        as_mixture(parameters, kind, float),
+    )
     found, mean = backend.em_step(rows, mixture, backend.CovarianceRule(kind, 0.0, 0.7), power=0.3)
     assert_all_close(found[1:3], expected, np.float64)
     assert_allclose(oracle.as_full(found.covariances, kind, 4, d), 0.3 * full + 0.7 * spheres, 1e-9)

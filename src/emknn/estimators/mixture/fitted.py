@@ -49,13 +49,9 @@ class FittedMixture(DensityMixin, BaseEstimator):
         """X as an array or Dask collection. Memory maps are neither read nor converted."""
         plain = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2
         if is_dask(X) or (plain and X.size and len(X) >= fewest_rows):
-            # Of a Dask frame, only the empty local head: its length would be computed.
-            known = (
-                X.head(0, compute=False)
-                if hasattr(X, "npartitions") and hasattr(X, "columns")
-                else X
-            )
-            if len(X.shape) == 2:
+            # A Dask frame's length would be computed, so a local row with its names stands in.
+            known = X.dtypes.to_frame().T if hasattr(type(X), "columns") else X
+            if X.ndim == 2:
                 validate_data(self, known, reset=reset, skip_check_array=True)
             return X
         return validate_data(
