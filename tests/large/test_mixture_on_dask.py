@@ -9,7 +9,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from mixture import oracle
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -22,13 +21,6 @@ from emknn.estimators.mixture import run_em
 
 X, BLOB = oracle.blobs(3000, 4, 3, 1.5)
 CHUNKS = ((700, 0, 1, 1299, *[100] * 10), (3, 1))
-
-
-@pytest.fixture(scope="module")
-def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
-        yield client
 
 
 def assert_same_model(found, expected):
