@@ -24,18 +24,18 @@ def test_squared_product(build, dtype, n):
 
 
 @both_dtypes
-@pytest.mark.parametrize("n_columns", [1, 15, 64, 512, 513, 1100])
+@pytest.mark.parametrize("n_columns", [1, 15, 64, 2048, 2049, 4200])
 def test_place(build, dtype, n_columns):
     distances = rng.random((50, n_columns)).astype(dtype)
     heads, weights = rng.integers(50, size=(9, 3), dtype=np.int32), rng.random((9, 3))
     scaling = Scaling(np.array([4.0, 1.0]), rng.random((n_columns, 2)), np.ones(2))
     links = Graph(np.arange(10) * 3, heads.ravel(), weights.ravel())
     geodesics = (distances[heads] + weights[:, :, None]).min(axis=1)
-    found = place(links, distances, scaling, 1)
+    found = place(links, rng.permutation(9), distances, scaling, 1)
     expected = (-0.5 * geodesics**2 @ scaling.eigenvectors_ - 1) / [2, 1]
     assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
     for n_jobs in 2, 5:
-        assert_array_equal(place(links, distances, scaling, n_jobs), found)
+        assert_array_equal(place(links, rng.permutation(9), distances, scaling, n_jobs), found)
 
 
 @pytest.mark.parametrize("scale", [1e-100, 1, 1e100])

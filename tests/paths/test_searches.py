@@ -89,4 +89,4 @@ def test_a_batch_over_its_budget_is_finished_by_dijkstra(monkeypatch):
 
 @pytest.mark.parametrize("shape", ["path", "star", "grid"])
 def test_thin_graphs_contract_to_a_small_core(shape):
-    assert build_hierarchy(read_graph(make_graph(shape, 2000), 1).undirected(), 1).n_core < 400
+    assert build_hierarchy(read_graph(make_graph(shape, 2000), 1).undirected(), 1, 1).n_core < 400

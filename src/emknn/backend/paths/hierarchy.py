@@ -12,8 +12,9 @@ from emknn.kernels import kernels
 _SMALLEST_CORE = 64
 _MOST_SHORTCUTS_PER_VERTEX = 128
 _EDGES_PER_BLOCK = 1 << 15
-_REVISIT_EXPONENT = 1.0
-_LEAST_GAIN = 0.98
+_LEAST_GAIN = 0.02  # of a round, as a share of the search's cost
+_MOST_EDGES_PER_THIN_VERTEX = 5
+_SOURCES_THAT_REPAY_ANY_GRAPH = 4096
 
 
 class Hierarchy(NamedTuple):
@@ -33,19 +34,22 @@ def order_by_nearness(graph: Graph) -> NDArray:
     return order
 
 
-def build_hierarchy(graph: Graph, n_jobs: int | None) -> Hierarchy:
+def build_hierarchy(graph: Graph, n_sources: int, n_jobs: int | None) -> Hierarchy:
+    """Paths, trees, roads and grids always gain; neighbour graphs only given many sources."""
     n = graph.n_vertices
+    thin = graph.n_edges <= _MOST_EDGES_PER_THIN_VERTEX * n
+    worthwhile = thin or n_sources >= _SOURCES_THAT_REPAY_ANY_GRAPH
     core, names = graph, np.arange(n, dtype=np.int32)  # names: the original numbers of the core
     removed_names, removed_edges = [], []
-    while core.n_vertices > _SMALLEST_CORE:
+    while worthwhile and core.n_vertices > _SMALLEST_CORE:
         removed, n_edges, n_shortcuts = _choose_removals(core)
-        if removed.sum() < (1 - _LEAST_GAIN) * core.n_vertices:
+        if removed.sum() < _LEAST_GAIN * core.n_vertices:
             break
         kept = np.flatnonzero(~removed)
         new_id = np.full(core.n_vertices, -1, np.int32)
         new_id[kept] = np.arange(len(kept), dtype=np.int32)
         smaller = _bypass(core, new_id, kept, n_shortcuts, n_jobs)
-        if _search_cost(smaller) >= _LEAST_GAIN * _search_cost(core):
+        if _search_cost(smaller) >= (1 - _LEAST_GAIN) * _search_cost(core):
             break
         edges = np.empty(n_edges + 1, np.int32), np.empty(n_edges + 1, np.int32)
         weights = np.empty(n_edges + 1)
@@ -67,9 +71,9 @@ def build_hierarchy(graph: Graph, n_jobs: int | None) -> Hierarchy:
     return Hierarchy(upward, downward, len(names), rank)
 
 
-def _search_cost(core: Graph) -> float:
+def _search_cost(core: Graph) -> int:
     """Each edge is relaxed several times, and the more often the more vertices there are."""
-    return core.n_edges * core.n_vertices**_REVISIT_EXPONENT
+    return core.n_edges * core.n_vertices
 
 
 def _choose_removals(core: Graph) -> tuple[NDArray, int, int]:

@@ -3,7 +3,7 @@
 D is only ever read; it is squared and centred inside each product.
 """
 
-from itertools import count, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,9 @@ from emknn.backend.paths.graph import Graph
 from emknn.backend.threads import cut, map_blocks, single_threaded_blas
 from emknn.kernels import kernels
 
-_CELLS_PER_BLOCK = 1 << 21
-_POINTS_PER_BLOCK = 1 << 13
-_TOLERANCE = 1e-11  # of a residual, relative to its eigenvalue
+_ROWS_PER_BLOCK = 320
+_CELLS_PER_BLOCK = 1 << 23  # read from the distances
+_TOLERANCE = 1e-10  # of a residual, relative to its eigenvalue
 _MOST_RESTARTS = 1000
 
 
@@ -77,13 +77,11 @@ def _solve_by_lanczos(
     and equal eigenvalues are all found. The basis is centred; its images under -1/2 D^2 are not.
     """
     n, width = len(distances), k + 2
-    basis, images = np.empty((2, 12 * width, n))
+    spanned, images = np.empty((1 + 12 * width, n)), np.empty((12 * width, n))
+    spanned[0], basis = n**-0.5, spanned[1:]
     size, fresh = 0, np.random.default_rng(0).standard_normal((width, n))
-    for step in count():
-        for _ in range(2):  # once is not enough when `fresh` is mostly rounding error
-            fresh -= fresh.mean(axis=1, keepdims=True)
-            fresh -= fresh @ basis[:size].T @ basis[:size]
-            fresh = np.ascontiguousarray(np.linalg.qr(fresh.T)[0].T)
+    for _ in range(12 * restarts):
+        fresh = _orthonormal_to(spanned[: 1 + size], fresh)
         basis[size : size + width] = fresh
         images[size : size + width] = -0.5 * squared_product(distances, fresh, n_jobs)
         size += width
@@ -93,16 +91,26 @@ def _solve_by_lanczos(
         vectors, mapped = mixes @ basis[:size], mixes @ images[:size]
         means = mapped.mean(axis=1)
         fresh = (mapped - means[:, None] - values[: len(mixes), None] * vectors)[:width]
-        fresh /= abs(values).max() or 1  # so that the squares below cannot overflow
-        allowed = tol * abs(values[:k]) / (abs(values).max() or 1) + noise
+        scale = abs(values).max() or 1  # so that the squares in a norm cannot overflow
+        fresh /= scale
+        allowed = tol * abs(values[:k]) / scale + noise
         if (np.linalg.norm(fresh[:k], axis=1) <= allowed).all():
             return values[:k], vectors[:k], means[:k]
-        if step >= 12 * restarts:
-            break
         if full:
             size = len(mixes)
             basis[:size], images[:size] = vectors, mapped
     raise RuntimeError("The eigensolver did not converge: raise max_iter or tol")
+
+
+def _orthonormal_to(spanned: NDArray, rows: NDArray) -> NDArray:
+    """Residuals are orthogonal to the basis already, unless they are mostly rounding error."""
+    for _ in range(4):
+        rows = np.linalg.qr(rows.T)[0].T
+        overlap = rows @ spanned.T
+        rows = rows - overlap @ spanned
+        if abs(overlap).max() < 1e-7:  # its square is what is now amiss
+            break
+    return np.ascontiguousarray(rows)
 
 
 def squared_product(distances: NDArray, vectors: NDArray, n_jobs: int | None) -> NDArray:
@@ -114,20 +122,20 @@ def squared_product(distances: NDArray, vectors: NDArray, n_jobs: int | None) ->
         core.add_squared_product(distances, rows.start, rows.stop, vectors, share)
         return share
 
-    return np.asarray(sum(map_blocks(share_of, cut(n, max(64, _CELLS_PER_BLOCK // n)), n_jobs)))
+    return np.asarray(sum(map_blocks(share_of, cut(n, _ROWS_PER_BLOCK), n_jobs)))
 
 
-def place(links: Graph, distances: NDArray, scaling: Scaling, n_jobs: int | None) -> NDArray:
+def place(links: Graph, order: NDArray, distances: NDArray, scaling: Scaling, n_jobs: int | None) -> NDArray:
     """Coordinates (m, k) of points that reach the scaled ones through their links.
 
     Point i has edges to rows of `distances`, whose columns are the points that were scaled.
+    The points are taken in `order`, which is fastest if neighbours in it share links.
     """
     core, axes = kernels(distances.dtype), np.ascontiguousarray(scaling.eigenvectors_.T)
     links = links._replace(weights=links.weights.astype(distances.dtype))
-    # Points with the same lowest link tend to share others, whose rows are then still in cache.
-    order = np.minimum.reduceat(links.heads, links.starts[:-1]).argsort(kind="stable")
     strips = range(0, distances.shape[1], core.geodesic_strip_width)
-    size = min(_POINTS_PER_BLOCK, 16 * _POINTS_PER_BLOCK * len(order) // links.n_edges)
+    width = min(distances.shape[1], strips.step)
+    size = _CELLS_PER_BLOCK * len(order) // (width * (links.n_edges + len(order) * len(axes)))
     blocks = list(product(cut(len(order), size), strips))
 
     def project(block: tuple[slice, int]) -> NDArray:

@@ -11,7 +11,7 @@ from emknn.kernels import kernels
 
 # Costs are counted in relaxations of one edge for a whole batch, about 5 ns each.
 _LEAST_COST_FOR_BATCHES = 300_000  # of all searches: below it, preparing takes longer than they do
-_COST_PER_BLOCK = 400_000
+_COST_PER_BLOCK = 100_000
 _MOST_COST_PER_BATCH = 100_000_000  # so that Ctrl-C is seen in time
 
 
@@ -59,7 +59,7 @@ def search_singly(
             if result is not None:
                 result[own] = found if new_id is None else found.take(new_id, axis=1)
 
-    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // 4 // _dijkstra_cost(graph)), n_jobs)
+    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // _dijkstra_cost(graph)), n_jobs)
 
 
 def search_in_batches(
@@ -77,7 +77,7 @@ def search_in_batches(
     first batch gives up, no other is tried.
     """
     core, n, width = kernels(), graph.n_vertices, kernels().sources_per_batch
-    upward, downward, n_core, rank = build_hierarchy(graph, n_jobs)
+    upward, downward, n_core, rank = build_hierarchy(graph, len(sources), n_jobs)
     order, column_rank = sources.argsort(kind="stable"), rank[new_id]
     budget = min(width * _dijkstra_cost(graph), _MOST_COST_PER_BATCH)
     if predecessors is not None:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from emknn.backend.checks import as_count, check_sparse_structure, csr_parts, is_sparse
 from emknn.backend.memory import require_memory
 from emknn.backend.paths import residuals
-from emknn.backend.paths.graph import Graph
+from emknn.backend.paths.graph import Graph, invert
 from emknn.backend.paths.interface import fill_paths
 from emknn.backend.paths.scaling import Scaling, classical_scaling, place
 from emknn.estimators.isomap.bridges import bridge, label_parts
@@ -110,7 +110,7 @@ class Isomap(TransformerMixin, BaseEstimator):
             fill_paths(graph, "D", True, landmarks, distances.T, None, self.n_jobs)
             scaling = self._scale(distances[landmarks])
             own_rows = Graph(np.arange(n + 1), np.arange(n, dtype=np.int32), np.zeros(n))
-            embedding = place(own_rows, distances, scaling, self.n_jobs)
+            embedding = place(own_rows, np.arange(n), distances, scaling, self.n_jobs)
         self.nbrs_, self.dist_matrix_, self.landmarks_ = search, distances, landmarks
         self.eigenvalues_, self.eigenvectors_, self.mean_products_ = scaling
         self.embedding_ = np.ascontiguousarray(embedding, dtype=X.dtype)
@@ -132,7 +132,8 @@ class Isomap(TransformerMixin, BaseEstimator):
                 np.insert(links.heads, links.starts[alone], nearest.ravel()),
                 np.insert(links.weights, links.starts[alone], weights.ravel()),
             )
-        placed = place(links, self.dist_matrix_, self.kernel_pca_, self.n_jobs)
+        order = _in_bands(self.embedding_[links.heads[links.starts[:-1]]])
+        placed = place(links, order, self.dist_matrix_, self.kernel_pca_, self.n_jobs)
         return placed.astype(X.dtype, copy=False)
 
     @property
@@ -236,3 +237,9 @@ class Isomap(TransformerMixin, BaseEstimator):
     def _scale(self, distances: NDArray) -> Scaling:
         k, dense = min(self.n_components, len(distances)), self.eigen_solver == "dense"
         return classical_scaling(distances, k, dense, self.tol, self.max_iter, self.n_jobs)
+
+
+def _in_bands(points: NDArray) -> NDArray:
+    """An order that keeps nearby points together: bands of the first axis, each along the second."""
+    bands = invert(points[:, 0].argsort()) // int(2 * len(points) ** 0.5)
+    return np.lexsort((points[:, :2][:, -1], bands))

@@ -3,8 +3,9 @@
 cdef enum:
     SQUARED_ROWS = 4
     SQUARED_COLUMNS = 512  # of SQUARED_ROWS rows stay in the first-level cache for all vectors
+    GEODESIC_STRIP = 2048  # columns: the rows that nearby points share stay in the second level
 
-geodesic_strip_width = SQUARED_COLUMNS
+geodesic_strip_width = GEODESIC_STRIP
 
 
 cdef inline void add_squared_tile(
@@ -124,9 +125,9 @@ def project_squared_geodesics(
     `links` joins each new point to rows of `distances`.
     """
     cdef Edges g = edges_of(links)
-    cdef real[SQUARED_COLUMNS] geodesics
+    cdef real[GEODESIC_STRIP] geodesics
     cdef Py_ssize_t i, c, stride = distances.shape[1]
-    cdef Py_ssize_t width = min(<Py_ssize_t>SQUARED_COLUMNS, stride - first)
+    cdef Py_ssize_t width = min(<Py_ssize_t>GEODESIC_STRIP, stride - first)
     with nogil:
         for i in range(points.shape[0]):
             extend_geodesics(g, points[i], &distances[0, first], stride, width, geodesics)
