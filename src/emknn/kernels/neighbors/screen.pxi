@@ -74,7 +74,7 @@ cdef class Screening:
         cdef Py_ssize_t q, count = judge.keepers.count, k = judge.keepers.k + 1
         self.judge, self.panels, self.rows, self.scale = judge, panels, rows, scale
         self.codes, self.run_starts = codes, run_starts
-        self.squared_norms, self.roundings, self.room = squared_norms, roundings, 512 + 8 * k
+        self.squared_norms, self.roundings, self.room = squared_norms, roundings, 4096 + 16 * k
         self.sieves = <Sieve*> calloc(count, sizeof(Sieve))
         self.cuts = <int32_t*> malloc(count * sizeof(int32_t))
         self.heaps = <Neighbor*> malloc(count * k * sizeof(Neighbor))
