@@ -9,9 +9,9 @@ from neighbors import oracle
 from emknn import knn
 from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.metrics import resolve_metric
-from emknn.backend.neighbors.plan import Plan, Planner
+from emknn.backend.neighbors.plan import Plan
 from emknn.backend.neighbors.request import Request
-from emknn.backend.neighbors.screen import Screen
+from emknn.backend.neighbors.screen import Kind, Screen
 from emknn.backend.neighbors.views import Projected
 
 pytestmark = pytest.mark.usefixtures("build")
@@ -21,11 +21,11 @@ DTYPES = [np.float32, np.float64]
 def every_search(X, queries, request, metric="euclidean", **parameters):
     """Each candidate's answer by name, the plain scan's first."""
     index = DenseIndex(X, resolve_metric(metric, X, parameters), "auto")
-    planner = Planner(X, index.rows, index.metric, None)
+    planner = index.planner(1, None)
     searchers = {c.name: c.build() for c in planner.candidates(1) if c.name != "projected"}
     if index.metric.from_products and X.shape[1] > 1:
         view = Projected(planner.view, X.shape[1] // 2)
-        searchers["projected"] = Screen(index.rows, view, True, None)
+        searchers["projected"] = Screen(planner.rows, view, Kind.BYTES, None)
     return {
         name: index.run(Plan(name, searcher, 1e5), queries, request)
         for name, searcher in searchers.items()
@@ -139,7 +139,7 @@ def test_a_row_is_left_out_by_index_not_by_distance():
 
 def test_a_much_repeated_row_is_searched_once():
     X = np.r_[np.ones((30_000, 3)), np.random.default_rng(0).normal(size=(50, 3))]
-    assert len(DenseIndex(X, resolve_metric("euclidean", X, {}), "auto").rows) == 51
+    assert len(DenseIndex(X, resolve_metric("euclidean", X, {}), "auto").distinct) == 51
     indices = knn(X, k=3)[1]
     assert indices[[0, 2, 29_999]].tolist() == [[1, 2, 3], [0, 1, 3], [0, 1, 2]]
     np.testing.assert_array_equal(indices[-5:], oracle.knn(X, X[-5:], 4)[1][:, 1:])

@@ -82,7 +82,8 @@ def as_matrix(
 
 
 def as_count(value: Any, name: str, lowest: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not whole or value < lowest:
         raise ValueError(f"{name} must be an integer of at least {lowest}, got {value!r}")
     return int(value)
 
@@ -112,7 +113,8 @@ def as_csr(X: Any, name: str = "X", dtype: DTypeLike | None = None) -> Any:
     matrix = csr_array(X)
     matrix.data = contiguous(as_numbers(matrix.data, name), dtype)
     if not matrix.has_canonical_format:
-        matrix = matrix.copy()
+        # Transposing twice sorts in linear time, but takes memory for each column.
+        matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
         matrix.sum_duplicates()
     check_finite(matrix.data, name)
     return matrix

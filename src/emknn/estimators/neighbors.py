@@ -22,6 +22,7 @@ from emknn.backend.neighbors.metrics import CODES, Code, Measure, Metric, resolv
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.neighbors.votes import best_classes, sum_by_class
 
+_PLAIN = (np.ndarray, csr_matrix, csr_array)
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
@@ -38,8 +39,9 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """A plain numeric array needs none of scikit-learn's checks, which outlast a search."""
-        plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
-        plain = plain and X.size and not hasattr(self, "feature_names_in_")
+        plain = isinstance(X, _PLAIN) and type(X) is not np.matrix and X.ndim == 2
+        plain = plain and X.dtype.kind in "biuf" and 0 not in X.shape
+        plain = plain and "feature_names_in_" not in self.__dict__
         if plain and reset:
             self.n_features_in_ = X.shape[1]
         if plain and X.shape[1] == self.n_features_in_:
@@ -62,6 +64,7 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self._rows, self.n_samples_fit_ = X, X.shape[0]
         self._open_index()
+        self._index.prepare(min(self.n_neighbors or 1, X.shape[0]), self.n_jobs)
 
     def _open_index(self) -> None:
         self._index = NeighborIndex(self._rows, self._resolve_metric(), self.algorithm, self.n_jobs)

@@ -209,6 +209,18 @@ INLINE ivec add_half_products(ivec sum, ivec a, ivec b) {
 #endif
 }
 
+/* Each int16 of sum gains the lesser of its int16 in a and in b. */
+INLINE ivec add_half_minima(ivec sum, ivec a, ivec b) {
+#ifdef __AVX2__
+    halves minima = (halves)_mm256_min_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    halves minima = (halves)_mm_min_epi16((__m128i)a, (__m128i)b);
+#else
+    halves lesser = (halves)a < (halves)b, minima = (lesser & (halves)a) | (~lesser & (halves)b);
+#endif
+    return (ivec)((halves)sum + minima);
+}
+
 /* Each int16 of sum gains, modulo 2^16, the dot product of its two unsigned bytes in a and signed
  * bytes in b. That product must itself fit an int16. */
 INLINE ivec add_byte_products(ivec sum, ivec a, ivec b) {

@@ -64,6 +64,7 @@ cdef extern from "simd.h" nogil:
     void store_words(int32_t*, ivec)
     unsigned sign_bits(ivec)
     ivec add_half_products(ivec total, ivec, ivec)
+    ivec add_half_minima(ivec total, ivec, ivec)
     ivec add_byte_products(ivec total, ivec unsigned_bytes, ivec signed_bytes)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from emknn.backend.neighbors.metrics import Metric
 from emknn.backend.neighbors.plan import Plan, Planner
 from emknn.backend.neighbors.request import Block, Found, Request
-from emknn.backend.neighbors.rows import as_dense, row_blocks, row_norms
+from emknn.backend.neighbors.rows import as_dense, row_blocks
 from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import spread_positions
 from emknn.backend.threads import single_threaded_blas
@@ -22,7 +22,9 @@ _ROWS_SAMPLED_FOR_COPIES = 1024
 class DenseIndex:
     def __init__(self, X: NDArray, metric: Metric, algorithm: str) -> None:
         self.X, self.metric, self.algorithm = X, metric, algorithm
-        self.rows, self.next_copy = _distinct_rows(X)
+        self.core = kernels(X.dtype)
+        self.distinct, next_copy = _distinct_rows(X)
+        self.rows = self.core.DenseRows(X, next_copy, metric)
         self.plan: Plan | None = None
         self.queries_seen = self.queries_planned_for = 0
 
@@ -39,42 +41,42 @@ class DenseIndex:
         self.queries_seen += len(queries)
         plan = self.plan
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:
-            plan = self.plan = self._replan(queries, request)
-            self.queries_planned_for = self.queries_seen
+            plan = self.replan(self.queries_seen, queries, request)
         if plan.name != "projected":
             return self.run(plan, queries, request)
         with single_threaded_blas():
             return self.run(plan, queries, request)
 
     def run(self, plan: Plan, queries: NDArray, request: Request) -> Found:
+        searcher, count = plan.searcher, len(queries)
+
         def fill(keepers: Any, block: Block) -> None:
-            some = queries[block]
-            plan.searcher.propose(self._judge(keepers, some), some)
+            some = queries[block] if isinstance(block, slice) else queries.take(block, axis=0)
+            searcher.propose(self.core.Judge(keepers, self.rows, some), some)
 
-        size = request.block_size(len(queries), plan.query_cycles, plan.searcher.most_queries, 4)
-        order = plan.searcher.order(queries, request.n_jobs)
-        return request.collect(fill, self.X.dtype, len(queries), size, order)
+        size = request.block_size(count, plan.query_cycles, searcher.most_queries, 4)
+        return request.collect(fill, self.core, count, size, searcher.order(queries, request.n_jobs))
 
-    def _judge(self, keepers: Any, queries: NDArray) -> Any:
-        norms = row_norms(queries) if self.metric.angular else None
-        judge = kernels(self.X.dtype).Judge
-        return judge(keepers, self.X, self.next_copy, queries, norms, self.metric)
+    def planner(self, batch: int, n_jobs: int | None) -> Planner:
+        rows = np.arange(len(self.X), dtype=np.int32) if self.distinct is None else self.distinct
+        return Planner(self.X, rows, self.metric, batch, n_jobs)
 
-    def _replan(self, queries: NDArray, request: Request) -> Plan:
-        count = min(_MOST_PILOT_QUERIES, self.queries_seen // 32, len(self.X))
+    def replan(self, expected: int, queries: NDArray, request: Request) -> Plan:
+        """Plan for `expected` queries in batches like this one."""
+        count = min(_MOST_PILOT_QUERIES, expected // 32, len(self.X))
 
         def pilot(searcher: Searcher) -> tuple[float, float]:
             source = queries if len(queries) >= count else self.X
             sample = source[spread_positions(len(source), count)]
             k = request.k and request.k + (source is self.X)  # a row finds itself too
-            keepers = kernels(self.X.dtype).Keepers(count, k, request.radius, None)
-            judge = self._judge(keepers, sample)
+            judge = self.core.Judge(self.core.Keepers(count, k, request.radius, None), self.rows, sample)
             return searcher.propose(judge, sample) / count, judge.measured / count
 
-        planner = Planner(self.X, self.rows, self.metric, request.n_jobs)
-        return planner.choose(
-            self.algorithm, request.k or 1, self.queries_seen, pilot if count else None, self.plan
+        self.queries_planned_for = expected
+        plan = self.plan = self.planner(len(queries), request.n_jobs).choose(
+            self.algorithm, request.k or 1, expected, pilot if count else None, self.plan
         )
+        return plan
 
 
 def _fits_float32(values: NDArray) -> bool:
@@ -89,8 +91,8 @@ def _link_copies(X: NDArray) -> tuple[NDArray, NDArray]:
     return table, next_copy
 
 
-def _distinct_rows(X: NDArray) -> tuple[NDArray, NDArray | None]:
-    """The rows to search, and links to their copies if a sample shows rows repeated often.
+def _distinct_rows(X: NDArray) -> tuple[NDArray | None, NDArray | None]:
+    """The first row of each kind and links to its copies, if a sample shows rows much repeated.
 
     Copies tie, so no bound can rule them out. A few of each cost less than finding them would.
     """
@@ -100,4 +102,4 @@ def _distinct_rows(X: NDArray) -> tuple[NDArray, NDArray | None]:
         if (next_copy[next_copy[next_copy >= 0]] >= 0).any():  # some row came three times
             table, next_copy = _link_copies(X)
             return np.sort(table[table >= 0]), next_copy
-    return np.arange(len(X), dtype=np.int32), None
+    return None, None

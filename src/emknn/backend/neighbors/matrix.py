@@ -22,7 +22,7 @@ class MeasuredIndex:
             kernels(np.float64).keep_from_matrix(keepers, distances)
 
         size = max(1, min(_DISTANCES_PER_BLOCK // self.X.shape[0], 10**8 // self.X.size))
-        return request.collect(fill, np.float64, queries.shape[0], size)
+        return request.collect(fill, kernels(np.float64), queries.shape[0], size)
 
 
 def check_distances(distances: Any) -> None:
@@ -54,7 +54,7 @@ class PrecomputedIndex:
             else:
                 core.keep_from_matrix(keepers, queries[block])
 
-        return request.collect(fill, queries.dtype, count, max(32, _DISTANCES_PER_BLOCK // n))
+        return request.collect(fill, core, count, max(32, _DISTANCES_PER_BLOCK // n))
 
 
 def _check_enough_entries(graph: Any, request: Request) -> None:

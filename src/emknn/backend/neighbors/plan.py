@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.metrics import Code, Metric
-from emknn.backend.neighbors.screen import Screen, words_per_row
+from emknn.backend.neighbors.screen import Kind, Screen
 from emknn.backend.neighbors.searchers import Scan, Searcher
 from emknn.backend.neighbors.tree import Tree
 from emknn.backend.neighbors.views import Projected, View, unit_scaled, view_for
@@ -23,7 +23,7 @@ from emknn.kernels import kernels
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _WIDEST_TREE = 32
-_WIDEST_SCREEN = 250_000  # beyond it the keys of byte codes could pass 2^30
+_WIDEST_SCREEN = 250_000  # beyond it, keys could pass 2^30
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,13 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, X: NDArray, rows: NDArray, metric: Metric, n_jobs: int | None) -> None:
+    def __init__(self, X: NDArray, rows: NDArray, metric: Metric, batch: int, n_jobs: int | None) -> None:
+        self.batch = batch
         self.X, self.rows, self.metric, self.n_jobs = X, rows, metric, n_jobs
         per_feature = (
             60 if metric.code == Code.MINKOWSKI else 0.6 + 0.6 * (metric.code == Code.COSINE)
         )
-        self.measure_cycles = 40 + X.shape[1] * (per_feature + 3 * (metric.weights is not None))
+        self.measure_cycles = 100 + X.shape[1] * (per_feature + 3 * (metric.weights is not None))
 
     @cached_property
     def view(self) -> View:
@@ -63,7 +64,8 @@ class Planner:
         placing = 4 * n * d * (metric.angular or metric.weights is not None)
         streamed = k * (1 + log(max(n / k, 1)))  # how often a running top k changes
         per_vector = 25 if metric.code == Code.MINKOWSKI else 1
-        scanning = n * (2 + d * per_vector) / core.lanes
+        packing = 4 / self.batch  # each block of queries transposes the rows anew
+        scanning = n * (2 + d * (per_vector + packing)) / core.lanes
         found.append(
             Candidate(
                 "scan",
@@ -74,32 +76,34 @@ class Planner:
             )
         )
         building = 2e5 + placing + n * (3 * d + 25 * log2(max(n / core.leaf_rows, 1)))
-        walking = min(1000 + 60 * per_vector * 2 ** min(d, 10), 2 * scanning)
+        walking = min(1000 + 20 * per_vector * 2 ** min(d, 12) * k**0.5, 2 * scanning)
         found.append(
             Candidate("tree", lambda: Tree(rows, self.view, n_jobs), building, walking, 2 * k)
         )
-        if not metric.from_products or d > _WIDEST_SCREEN:
+        if metric.code in (Code.CHEBYSHEV, Code.MINKOWSKI) or d > _WIDEST_SCREEN:
             return found
 
-        def screen(name: str, width: int, in_bytes: bool) -> Candidate:
+        def screen(name: str, width: int, kind: Kind) -> Candidate:
             def build() -> Searcher | None:
                 if width == d:
-                    return Screen(rows, self.view, in_bytes, n_jobs)
+                    return Screen(rows, self.view, kind, n_jobs)
                 if not self.has_leading_directions(width):
                     return None
                 with single_threaded_blas():
-                    return Screen(rows, Projected(self.view, width), in_bytes, n_jobs)
+                    return Screen(rows, Projected(self.view, width), kind, n_jobs)
 
             building = 1e6 + placing + n * (40 + 3 * width)
             if width < d:
                 building += (n + 60 * width) * d * (2 + 0.6 * width / core.lanes)
-            per_word = 0.6 if core.code_panel_rows > 8 else 4 if in_bytes else 1
-            sifting = n * (2 + per_word * words_per_row(width, in_bytes)) * 2 / core.code_panel_rows
+            per_word = 0.6 if core.code_panel_rows > 8 else 4 if kind == Kind.BYTES else 1
+            sifting = n * (2 + per_word * width / (4 if kind == Kind.BYTES else 2)) * 2 / core.code_panel_rows
             return Candidate(name, build, building, sifting, streamed)
 
-        found += [screen("bytes", d, True), screen("int16", d, False)]
+        if metric.code == Code.MANHATTAN:
+            return [*found, screen("minima", d, Kind.MINIMA)]
+        found += [screen("bytes", d, Kind.BYTES), screen("halves", d, Kind.HALVES)]
         if d >= 192:
-            found.append(screen("projected", min(d // 192, 4) * 32 + 32, True))
+            found.append(screen("projected", min(d // 192, 4) * 32 + 32, Kind.BYTES))
         return found
 
     def has_leading_directions(self, rank: int) -> bool:
@@ -125,11 +129,12 @@ class Planner:
             per_query = candidate.query_cycles + candidate.least_measured * self.measure_cycles
             return candidate.build_cycles + queries * per_query
 
-        best = current
-        for candidate in sorted(self.allowed(algorithm, k), key=hope):
+        best, built = None, current and current.name
+        for candidate in sorted(self.allowed(algorithm, k), key=lambda c: (c.name != built, hope(c))):
             if best and hope(candidate) > 0.9 * queries * best.query_cycles:
                 break
-            if (current and candidate.name == current.name) or not (searcher := candidate.build()):
+            searcher = current.searcher if current and candidate.name == built else candidate.build()
+            if searcher is None:
                 continue
             cycles, measured = 0.0, candidate.least_measured
             if pilot and candidate.name != "plain":

@@ -48,6 +48,19 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
     return rows
 
 
+def is_ready(queries: Any, X: NDArray) -> bool:
+    """Whether a few queries are already what `as_rows` would give: a short cut for single calls."""
+    return (
+        type(queries) is np.ndarray
+        and queries.dtype == X.dtype
+        and queries.shape[1:] == X.shape[1:]
+        and 0 < len(queries) < 1024
+        and queries.flags.c_contiguous
+        and queries.flags.aligned
+        and kernels(X.dtype).largest_magnitude(queries.ravel()) < _SAFE_IN_FLOAT32[1]
+    )
+
+
 def check_same_width(queries: Any, name: str, width: int) -> None:
     if queries.shape[1] != width:
         raise ValueError(f"{name} has {queries.shape[1]} features, but X has {width}")

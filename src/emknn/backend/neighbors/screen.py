@@ -4,13 +4,14 @@ The bound is proved in kernels/neighbors/codes.pxi. It holds for any centre and 
 are chosen from a sample, for speed alone.
 """
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.memory import aligned_empty
-from emknn.backend.neighbors.searchers import Searcher, look_through, scrambled
+from emknn.backend.neighbors.searchers import Searcher, scrambled
 from emknn.backend.neighbors.views import View
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
@@ -18,8 +19,12 @@ from emknn.kernels import kernels
 _SAMPLE_ROWS = 256
 
 
-def words_per_row(width: int, in_bytes: bool) -> int:
-    return -(-width // (4 if in_bytes else 2))
+class Kind(IntEnum):
+    """As CodeKind in kernels/neighbors/codes.pxi."""
+
+    BYTES = 0
+    HALVES = 1
+    MINIMA = 2
 
 
 def _upper(values: NDArray, share: float) -> float:
@@ -30,64 +35,54 @@ def _upper(values: NDArray, share: float) -> float:
 
 
 class Screen(Searcher):
-    def __init__(self, rows: NDArray, view: View, in_bytes: bool, n_jobs: int | None) -> None:
+    def __init__(self, rows: NDArray, view: View, kind: Kind, n_jobs: int | None) -> None:
         super().__init__(scrambled(rows))
-        self.view, self.in_bytes, self.core = view, in_bytes, kernels(view.X.dtype)
-        self.words = words_per_row(view.width, in_bytes)
-        self.run_words, self.byte_box, byte_ball, half_ball = self.core.code_limits
-
+        self.view, self.core = view, kernels(view.X.dtype)
         sample = view.sample(_SAMPLE_ROWS).astype(np.float64)
-        self.centre = _trimmed_mean(sample)
-        sample -= self.centre
-        if in_bytes:  # clip a little, for finer steps everywhere else
-            runs = np.arange(0, view.width, 4 * self.run_words)
-            groups = np.sqrt(np.add.reduceat(sample**2, runs, axis=1) / 2)
-            step = max(
-                _upper(np.abs(sample), 0.998) / self.byte_box, _upper(groups, 0.9) / byte_ball
-            )
-        else:  # leave room for rows beyond the sample, but not for wild ones
-            norms = np.sqrt((sample**2).sum(1))
-            step = min(1.25 * norms.max(), 8 * _upper(norms, 0.9)) / half_ball
-        self.scale = 1 / max(step, 1e-150)
-
+        centre = _trimmed_mean(sample)
+        step = _step(sample - centre, kind, *self.core.code_limits)
+        self.coder = self.core.Coder(centre, 1 / max(step, 1e-150), kind)
         height = self.core.code_panel_rows
-        self.panels = aligned_empty((-(-len(rows) // height), (self.words + 1) * height), np.int32)
+        shape = -(-len(rows) // height), (self.coder.words + 1) * height
+        self.panels = aligned_empty(shape, np.int32)
+
+        def fill(block: slice) -> float:
+            points, some = view.X, self.rows[block.start * height : block.stop * height]
+            if type(view) is not View:
+                points = view.place_rows(points.take(some, axis=0))
+                some = np.arange(len(some), dtype=np.int32)
+            return self.coder.fill_panels(points, some, self.panels[block])
+
         blocks = cut(len(self.panels), max(4, (1 << 18) // (height * view.X.shape[1])))
-        self.largest_rounding = max(run_blocks(self._fill_panels, blocks, n_jobs))
-
-    def _encode(self, points: NDArray, byte_offset: int) -> tuple[NDArray, NDArray, NDArray]:
-        """Each point's words, its code's squared norm, and the length of its rounding."""
-        codes = np.empty((len(points), self.words), np.int32)
-        squared_norms, roundings = np.empty(len(points), np.int32), np.empty(len(points))
-        scratch = np.zeros((2, self.view.width + 4 * self.run_words))
-        self.core.encode_points(
-            points, self.centre, self.scale, self.in_bytes, byte_offset, scratch,
-            codes, squared_norms, roundings,
-        )  # fmt: skip
-        return codes, squared_norms, roundings
-
-    def _fill_panels(self, block: slice) -> float:
-        height = self.core.code_panel_rows
-        rows = self.rows.take(np.arange(block.start * height, block.stop * height), mode="clip")
-        points = self.view.place_rows(self.view.X.take(rows, axis=0))
-        codes, squared_norms, roundings = self._encode(points, self.byte_box)
-        panels = self.panels[block].reshape(-1, self.words + 1, height)
-        panels[:, :-1] = codes.reshape(-1, height, self.words).transpose(0, 2, 1)
-        panels[:, -1] = squared_norms.reshape(-1, height) >> 1
-        return roundings.max()
+        self.largest_rounding = max(run_blocks(fill, blocks, n_jobs))
 
     def propose(self, judge: Any, queries: NDArray) -> float:
-        codes, squared_norms, roundings = self._encode(look_through(self.view, judge, queries), 0)
-        run_starts = None
-        if self.in_bytes:
-            run_starts = np.empty((len(codes), -(-self.words // self.run_words)), np.int32)
-            self.core.byte_run_starts(codes, run_starts)
-        roundings += self.largest_rounding
-        screening = self.core.Screening(
-            judge, self.panels, self.rows, self.scale, codes, run_starts, squared_norms, roundings
-        )
-        screening.search()
-        return 30 * screening.passed
+        self.view.show(judge, queries)
+        return 60 * self.core.Screening(
+            judge, self.coder, self.panels, self.rows, self.largest_rounding
+        ).search()
+
+
+def _step(
+    centred: NDArray,
+    kind: Kind,
+    run_words: int,
+    byte_box: int,
+    byte_ball: int,
+    half_ball: int,
+    minima_box: int,
+) -> float:
+    """The length that one unit of a code stands for."""
+    if kind == Kind.BYTES:  # clip a little, for finer steps everywhere else
+        squares = np.pad(centred**2, ((0, 0), (0, -centred.shape[1] % (4 * run_words))))
+        groups = np.sqrt(np.einsum("rwhb->rh", squares.reshape(-1, run_words, 2, 2)))
+        return max(_upper(np.abs(centred), 0.9995) / byte_box, _upper(groups, 0.96) / byte_ball)
+    if kind == Kind.HALVES:
+        sizes, limit = np.sqrt((centred**2).sum(1)), half_ball
+    else:
+        sizes, limit = np.abs(centred).max(1), minima_box
+    # Leave room for rows beyond the sample, but not for wild ones.
+    return min(1.25 * sizes.max(), 8 * _upper(sizes, 0.9)) / limit
 
 
 def _trimmed_mean(sample: NDArray) -> NDArray:

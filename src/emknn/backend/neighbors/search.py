@@ -1,6 +1,5 @@
 """`knn`, and the index behind it and the estimators."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -15,8 +14,10 @@ from emknn.backend.neighbors.metrics import Measure, Metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
 from emknn.backend.neighbors.plan import ALGORITHMS
 from emknn.backend.neighbors.request import Found, Request
-from emknn.backend.neighbors.rows import as_rows, as_table, check_same_width
+from emknn.backend.neighbors.rows import as_rows, as_table, check_same_width, is_ready
 from emknn.backend.threads import check_n_jobs
+
+_QUERIES_PREPARED_FOR = 256
 
 
 class NeighborIndex:
@@ -55,6 +56,11 @@ class NeighborIndex:
 
         return SparseIndex(X, metric)
 
+    def prepare(self, k: int, n_jobs: int | None) -> None:
+        """Build now what a stream of single queries would repay."""
+        if isinstance(self.inner, DenseIndex):
+            self.inner.replan(_QUERIES_PREPARED_FOR, self.inner.X[:1], Request(k, n_jobs=n_jobs))
+
     def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Found:
         """The k nearest rows to each query or, without queries, to each row, itself aside."""
         k, available = as_count(k, "k"), self.n - (queries is None)
@@ -74,7 +80,9 @@ class NeighborIndex:
 
     def _answer(self, queries: Any, request: Request) -> Found:
         if queries is None:
-            return self.search(self.X, replace(request, own_rows=np.arange(self.n)))
+            return self.search(self.X, request._replace(own_rows=np.arange(self.n)))
+        if isinstance(self.inner, DenseIndex) and is_ready(queries, self.inner.X):
+            return self.inner.search(queries, request)
         queries = as_table(queries, "queries")
         check_same_width(queries, "queries", self.width)
         return self.search(queries, request)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.memory import aligned_empty
 from emknn.backend.neighbors.views import View, spread_positions
 from emknn.kernels import kernels
 
@@ -30,13 +29,6 @@ class Searcher:
         return 0
 
 
-def look_through(view: View, judge: Any, queries: NDArray) -> NDArray:
-    """Tell the judge the view's bound, and return the queries' points."""
-    points, slack = view.place_queries(queries)
-    judge.look_through(view.gain, slack, view.longest_row)
-    return points
-
-
 def scrambled(rows: NDArray) -> NDArray:
     """Short stretches, shuffled: in sorted data each row would displace the last one kept."""
     stretches, whole = len(rows) // _ROWS_KEPT_TOGETHER, len(rows) & -_ROWS_KEPT_TOGETHER
@@ -54,8 +46,6 @@ class Scan(Searcher):
         self.view, self.points = view, view.all_points(n_jobs)
 
     def propose(self, judge: Any, queries: NDArray) -> float:
-        points, core = look_through(self.view, judge, queries), kernels(queries.dtype)
-        panel = aligned_empty((core.panel_rows * self.view.width,), points.dtype)
-        limits = np.empty(len(points), points.dtype)
-        core.scan_rows(judge, self.points, self.rows, points, panel, limits)
+        self.view.show(judge, queries)
+        kernels(queries.dtype).scan_rows(judge, self.points, self.rows)
         return 0

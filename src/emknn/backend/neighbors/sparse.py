@@ -115,27 +115,26 @@ class SparseIndex:
         per_entry = 60 if self.metric.code == Code.MINKOWSKI else 10
         return fill, 300 * n + per_entry * (self.X.nnz + n * queries.nnz / queries.shape[0])
 
-    def _prepare(self, queries: Any) -> tuple[Fill, float, np.dtype]:
+    def _prepare(self, queries: Any) -> tuple[Fill, float, Any]:
         """How to fill a block, a query's cost in cycles, and the build whose keepers it takes."""
         if queries.dtype.itemsize > self.X.dtype.itemsize:
             return self.in_float64._prepare(queries)
-        queries = (queries if is_sparse(queries) else csr_array(queries)).astype(
-            self.X.dtype, copy=False
-        )
+        if not is_sparse(queries) or queries.dtype != self.X.dtype:
+            queries = csr_array(queries, dtype=self.X.dtype)
         judge = self.core.SparseJudge(
             self.rows, self.row_squares, *self._compress(queries), self.metric
         )
         if self.metric.from_products:
-            return *self._by_products(judge, queries), self.X.dtype
-        return *self._by_merging(judge, queries), np.dtype(np.float64)
+            return *self._by_products(judge, queries), self.core
+        return *self._by_merging(judge, queries), kernels(np.float64)
 
     def search(self, queries: Any, request: Request) -> Found:
-        fill, cycles, dtype = self._prepare(queries)
+        fill, cycles, core = self._prepare(queries)
         count = queries.shape[0]
         multiple = self.core.query_lanes if count >= 2 * self.core.query_lanes else 1
         size = request.block_size(count, cycles, _MOST_QUERIES, multiple)
         return request.collect(
-            lambda keepers, block: fill(block, keepers, None), dtype, count, size
+            lambda keepers, block: fill(block, keepers, None), core, count, size
         )
 
     def fill_distances(self, queries: Any, out: NDArray, n_jobs: int | None) -> None:

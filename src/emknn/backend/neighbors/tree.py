@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.memory import aligned_empty
-from emknn.backend.neighbors.searchers import Searcher, look_through
+from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import View
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 _LEAVES_BUILT_TOGETHER = 512
-_CACHE_BYTES = 1 << 21
 
 
 class Tree(Searcher):
@@ -26,6 +24,7 @@ class Tree(Searcher):
         boxes = np.zeros(2 * view.width * nodes + self.core.lanes, dtype)
         axes, splits = np.zeros(nodes, np.int32), np.zeros(nodes, dtype)
         self.tree = self.core.KdTree(view.all_points(n_jobs), self.rows, axes, splits, boxes)
+        self.leaf_cycles = 300 + 4 * self.core.leaf_rows * view.width / self.core.lanes
         self._build(n_jobs)
 
     def _build(self, n_jobs: int | None) -> None:
@@ -62,15 +61,5 @@ class Tree(Searcher):
         return np.argsort(keys.astype(np.uint16), kind="stable")
 
     def propose(self, judge: Any, queries: NDArray) -> float:
-        points, width = look_through(self.view, judge, queries), self.view.width
-        leaf_size = self.core.leaf_rows * width
-        useful = min(
-            _CACHE_BYTES // (leaf_size * points.itemsize), 2 * self.leaves, 16 * len(points)
-        )
-        slots = 1 << max(0, useful.bit_length() - 1)
-        padded = np.empty((2, width + self.core.lanes), points.dtype)
-        padded[0], padded[1] = np.inf, -np.inf
-        cache = aligned_empty((slots, leaf_size), points.dtype)
-        walk = self.core.TreeWalk(self.tree, judge, cache, np.full(slots, -1, np.int32), padded)
-        walk.search(points)
-        return walk.leaves_seen * (180 + 2 * leaf_size / self.core.lanes)
+        self.view.show(judge, queries)
+        return self.core.TreeWalk(self.tree, judge).search() * self.leaf_cycles

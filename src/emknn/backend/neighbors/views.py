@@ -9,6 +9,7 @@ the query's, then |v_row| <= |v_query| + D, so the computed points are at most (
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,11 @@ class View:
     def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray | None]:
         """The points, and each one's slack."""
         return queries, None
+
+    def show(self, judge: Any, queries: NDArray) -> None:
+        """Give the judge the queries' points and this view's bound."""
+        if type(self) is not View:
+            judge.look_through(*self.place_queries(queries), self.gain, self.longest_row)
 
     def all_points(self, n_jobs: int | None) -> NDArray:
         if type(self) is View:

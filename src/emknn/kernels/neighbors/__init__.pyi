@@ -5,20 +5,15 @@ from numpy.typing import NDArray
 class Keepers:
     def __init__(self, count: int, k: int, radius: float, own_rows: NDArray | None) -> None: ...
     def sizes(self) -> list[int]: ...
-    def drain(self, distances: NDArray, rows: NDArray) -> None: ...
+    def drain(self) -> tuple[NDArray, NDArray]: ...
+
+class DenseRows:
+    def __init__(self, X: NDArray, next_copy: NDArray | None, metric: Any) -> None: ...
 
 class Judge:
     measured: int
-    def __init__(
-        self,
-        keepers: Keepers,
-        X: NDArray,
-        next_copy: NDArray | None,
-        queries: NDArray,
-        query_norms: NDArray | None,
-        metric: Any,
-    ) -> None: ...
-    def look_through(self, gain: float, slack: NDArray | None, longest_row: float) -> None: ...
+    def __init__(self, keepers: Keepers, rows: DenseRows, queries: NDArray) -> None: ...
+    def look_through(self, points: NDArray, slack: NDArray | None, gain: float, longest_row: float) -> None: ...
     def measure_all(self, rows: NDArray) -> None: ...
 
 class KdTree:
@@ -30,26 +25,17 @@ class KdTree:
     def locate(self, points: NDArray, leaves: NDArray) -> None: ...
 
 class TreeWalk:
-    leaves_seen: int
-    def __init__(
-        self, tree: KdTree, judge: Judge, cache: NDArray, cached_leaves: NDArray, padded: NDArray
-    ) -> None: ...
-    def search(self, points: NDArray) -> None: ...
+    def __init__(self, tree: KdTree, judge: Judge) -> None: ...
+    def search(self) -> int: ...
+
+class Coder:
+    words: int
+    def __init__(self, centre: NDArray, scale: float, kind: int) -> None: ...
+    def fill_panels(self, points: NDArray, rows: NDArray, panels: NDArray) -> float: ...
 
 class Screening:
-    passed: int
-    def __init__(
-        self,
-        judge: Judge,
-        panels: NDArray,
-        rows: NDArray,
-        scale: float,
-        codes: NDArray,
-        run_starts: NDArray | None,
-        squared_norms: NDArray,
-        roundings: NDArray,
-    ) -> None: ...
-    def search(self) -> None: ...
+    def __init__(self, judge: Judge, coder: Coder, panels: NDArray, rows: NDArray, largest_rounding: float) -> None: ...
+    def search(self) -> int: ...
 
 class Compressed:
     def __init__(self, starts: NDArray, indices: NDArray, values: NDArray) -> None: ...
@@ -99,7 +85,7 @@ class NeighborKernels(Protocol):
     panel_rows: int
     leaf_rows: int
     code_panel_rows: int
-    code_limits: tuple[int, int, int, int]
+    code_limits: tuple[int, int, int, int, int]
     query_lanes: int
     def keep_from_matrix(self, keepers: _Keepers, distances: NDArray) -> None: ...
     def keep_from_lists(
@@ -109,34 +95,15 @@ class NeighborKernels(Protocol):
     def link_copies(
         self, X: NDArray, start: int, stop: int, table: NDArray, next_copy: NDArray
     ) -> None: ...
-    def scan_rows(
-        self,
-        judge: _Judge,
-        view: NDArray,
-        rows: NDArray,
-        points: NDArray,
-        panel: NDArray,
-        limits: NDArray,
-    ) -> None: ...
+    def scan_rows(self, judge: _Judge, view: NDArray, rows: NDArray) -> None: ...
     def fill_distances(
         self, X: NDArray, Y: NDArray, code: int, p: float, panels: NDArray, out: NDArray
     ) -> None: ...
-    def encode_points(
-        self,
-        points: NDArray,
-        centre: NDArray,
-        scale: float,
-        in_bytes: bool,
-        byte_offset: int,
-        scratch: NDArray,
-        codes: NDArray,
-        squared_norms: NDArray,
-        roundings: NDArray,
-    ) -> None: ...
-    def byte_run_starts(self, codes: NDArray, starts: NDArray) -> None: ...
     def sum_by_class(self, similarities: NDArray, labels: NDArray, scores: NDArray) -> None: ...
     def best_classes(self, scores: NDArray, labels: NDArray, winners: NDArray) -> None: ...
     Keepers: type[Keepers]
+    DenseRows: type[DenseRows]
+    Coder: type[Coder]
     Judge: type[Judge]
     KdTree: type[KdTree]
     TreeWalk: type[TreeWalk]

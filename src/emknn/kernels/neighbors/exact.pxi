@@ -104,6 +104,21 @@ cdef double cosine_distance(
 
 
 @cython.final
+cdef class DenseRows:
+    """The rows, the links to their copies (or None), and the metric."""
+
+    cdef const real[:, ::1] X
+    cdef const int32_t[::1] next_copy
+    cdef const double[::1] weights
+    cdef MetricCode code
+    cdef double p
+
+    def __init__(self, X, next_copy, metric):
+        self.X, self.next_copy = X, next_copy
+        self.code, self.p, self.weights = metric.code, metric.p, metric.weights
+
+
+@cython.final
 cdef class Judge:
     """Measures the rows proposed for a block of queries, and says how far a search must look.
 
@@ -112,30 +127,36 @@ cdef class Judge:
     """
 
     cdef Keepers keepers
-    cdef const real[:, ::1] X, queries
-    cdef const int32_t[::1] next_copy
-    cdef const double[::1] weights, query_norms, slack
+    cdef DenseRows rows
+    cdef const real[:, ::1] queries, points  # as given, and in the view
+    cdef const double[::1] slack
+    cdef double* query_norms
     cdef MetricCode code
     cdef double p, gain, longest_row
     cdef Py_ssize_t d
     cdef readonly int64_t measured
 
-    def __init__(self, keepers, X, next_copy, queries, query_norms, metric):
-        self.keepers, self.X, self.next_copy = keepers, X, next_copy
-        self.queries, self.query_norms, self.d = queries, query_norms, X.shape[1]
-        self.code, self.p, self.weights = metric.code, metric.p, metric.weights
+    def __cinit__(self, Keepers keepers, DenseRows rows, const real[:, ::1] queries):
+        cdef Py_ssize_t q
+        self.keepers, self.rows, self.queries, self.points = keepers, rows, queries, queries
+        self.code, self.p, self.d, self.gain, self.slack = rows.code, rows.p, rows.X.shape[1], 1, None
+        if self.code == COSINE or self.code == INNER_PRODUCT:
+            self.query_norms = <double*> keepers.borrow(keepers.count * sizeof(double))
+            for q in range(keepers.count):
+                self.query_norms[q] = norm_of(&queries[q, 0], self.d)
 
-    def look_through(self, double gain, slack, double longest_row):
-        self.gain, self.slack, self.longest_row = gain, slack, longest_row
+    def look_through(self, points, slack, double gain, double longest_row):
+        """Use another view than the rows themselves."""
+        self.points, self.slack, self.gain, self.longest_row = points, slack, gain, longest_row
 
     cdef double distance(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
         cdef const real* a = &self.queries[q, 0]
-        cdef const real* b = &self.X[row, 0]
+        cdef const real* b = &self.rows.X[row, 0]
         cdef double total = 0
         cdef Py_ssize_t j
-        if self.weights is not None:
+        if self.rows.weights is not None:
             for j in range(self.d):
-                total += self.weights[j] * add_gap(0, <double> a[j] - b[j], self.code, self.p)
+                total += add_gap(0, <double> a[j] - b[j], self.code, self.p) * self.rows.weights[j]
         elif self.code == EUCLIDEAN or self.code == SQEUCLIDEAN:
             total = ordered_sum(a, b, self.d, SQEUCLIDEAN)
         elif self.code == MANHATTAN:
@@ -156,10 +177,10 @@ cdef class Judge:
         self.measured += 1
         if not keep(keeper, distance, row):
             return False
-        if self.next_copy is not None:
-            row = self.next_copy[row]
+        if self.rows.next_copy is not None:
+            row = self.rows.next_copy[row]
             while row >= 0 and keep(keeper, distance, row):
-                row = self.next_copy[row]
+                row = self.rows.next_copy[row]
         return True
 
     cdef inline double reach(self, Py_ssize_t q) noexcept nogil:

@@ -2,8 +2,11 @@
 # Searches know only `keep` and `worst`.
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport realloc
+
+import numpy
 
 
 cdef struct Neighbor:
@@ -20,7 +23,7 @@ cdef struct Keeper:
 
 
 cdef inline bint precedes(Neighbor a, Neighbor b) noexcept nogil:
-    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.row < b.row))
+    return a.row < b.row if a.distance == b.distance else a.distance < b.distance
 
 
 cdef inline void sink_neighbor(
@@ -35,15 +38,6 @@ cdef inline void sink_neighbor(
         heap[hole] = heap[child]
         hole, child = child, 2 * child + 1
     heap[hole] = item
-
-
-cdef void open_keeper(Keeper* keeper, Neighbor* heap, Py_ssize_t k) noexcept nogil:
-    """Start with k placeholders that every row precedes."""
-    cdef Py_ssize_t i
-    keeper.worst.distance, keeper.worst.row = INFINITY, INT64_MAX
-    keeper.kept, keeper.size, keeper.own_row, keeper.by_radius = heap, k, -1, False
-    for i in range(k):
-        heap[i] = keeper.worst
 
 
 cdef void append_neighbor(Keeper* keeper, Neighbor item) noexcept nogil:
@@ -86,50 +80,74 @@ cdef void drain_keeper(Keeper* keeper, double* distances, int64_t* rows) noexcep
         sink_neighbor(heap, i, 0, heap[i])
 
 
+cdef void* address_of(array) except? NULL:
+    """A contiguous array's data, valid while it lives; far quicker to get than a memoryview."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view.buf
+
+
 @cython.final
 cdef class Keepers:
     """A keeper for each query of a block: of the k nearest or, if k is 0, of all within radius."""
 
     cdef Keeper* of
-    cdef Neighbor* heaps
     cdef Py_ssize_t count, k
+    cdef void* scratch  # a chain of blocks, each starting with the address of the one before
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t k, double radius, const int64_t[::1] own_rows):
-        cdef Py_ssize_t q
-        self.of = <Keeper*> calloc(count, sizeof(Keeper))
-        self.heaps = <Neighbor*> malloc((count * k + 1) * sizeof(Neighbor))
-        if not self.of or not self.heaps:
-            raise MemoryError()
-        self.count, self.k = count, k
+        cdef Neighbor* heaps = <Neighbor*> self.borrow(count * k * sizeof(Neighbor))
+        cdef Neighbor worst = Neighbor(INFINITY if k else radius, INT64_MAX)
+        cdef Py_ssize_t i, q
+        self.of = <Keeper*> self.borrow(count * sizeof(Keeper))
+        memset(self.of, 0, count * sizeof(Keeper))
+        for i in range(count * k):  # placeholders, which every row precedes
+            heaps[i] = worst
         for q in range(count):
-            open_keeper(&self.of[q], &self.heaps[q * k] if k else NULL, k)
-            if not k:
-                self.of[q].by_radius, self.of[q].worst.distance = True, radius
-            if own_rows is not None:
-                self.of[q].own_row = own_rows[q]
+            self.of[q].worst, self.of[q].by_radius = worst, not k
+            self.of[q].kept, self.of[q].size = &heaps[q * k] if k else NULL, k
+            self.of[q].own_row = -1 if own_rows is None else own_rows[q]
+        self.count, self.k = count, k
+
+    cdef void* borrow(self, size_t size) except NULL:
+        """Scratch for a search, on a cache line, that lasts as long as these keepers."""
+        cdef void** block = <void**> malloc(size + 128)
+        if not block:
+            raise MemoryError()
+        block[0], self.scratch = self.scratch, block
+        return <char*> block + 128 - <size_t> block % 64
 
     def __dealloc__(self):
         cdef Py_ssize_t q
+        cdef void* block
         for q in range(0 if self.k else self.count):
             free(self.of[q].kept)
-        free(self.of)
-        free(self.heaps)
+        while self.scratch:
+            block, self.scratch = self.scratch, (<void**> self.scratch)[0]
+            free(block)
 
     def sizes(self):
         return [self.of[q].size for q in range(self.count)]
 
-    def drain(self, double[::1] distances, int64_t[::1] rows):
-        """Write each query's neighbours in order, end to end."""
-        cdef Py_ssize_t q, start = 0
+    def drain(self):
+        """Distances and rows in order: (queries, k) or, by radius, flat and end to end."""
+        cdef Py_ssize_t q, start = 0, total = 0
         for q in range(self.count):
             if self.of[q].out_of_memory:
                 raise MemoryError("the neighbours within this radius do not fit in memory")
             if self.k and self.of[q].worst.row == INT64_MAX:
                 raise ValueError("some distances are NaN, so the nearest rows are not defined")
+            total += self.of[q].size
+        shape = [self.count, self.k] if self.k else [total]
+        distances, rows = numpy.empty(shape), numpy.empty(shape, numpy.int64)
+        cdef double* to_distances = <double*> address_of(distances)
+        cdef int64_t* to_rows = <int64_t*> address_of(rows)
         with nogil:
             for q in range(self.count):
-                drain_keeper(&self.of[q], &distances[start], &rows[start])
+                drain_keeper(&self.of[q], to_distances + start, to_rows + start)
                 start += self.of[q].size
+        return distances, rows
 
 
 def keep_from_matrix(Keepers keepers, const real[:, ::1] distances):

@@ -128,20 +128,19 @@ cdef inline void propose_panel(
                 limit[0] = total_limit(judge, q)
 
 
-def scan_rows(
-    Judge judge, const real[:, ::1] view, const int32_t[::1] rows, const real[:, ::1] points,
-    real[::1] panel, real[::1] limits,
-):
-    """Propose those of view[rows] within reach of each point. `panel` and `limits` are scratch."""
+def scan_rows(Judge judge, const real[:, ::1] view, const int32_t[::1] rows):
+    """Propose those of view[rows] within reach of each query."""
     cdef vec[2 * SCAN_QUERIES] totals
-    cdef Py_ssize_t q, u, start, n = rows.shape[0], m = points.shape[0], d = view.shape[1]
+    cdef Py_ssize_t q, u, start, n = rows.shape[0], m = judge.keepers.count, d = view.shape[1]
+    cdef real* panel = <real*> judge.keepers.borrow(PANEL_ROWS * d * sizeof(real))
+    cdef real* limits = <real*> judge.keepers.borrow(m * sizeof(real))
     with nogil:
         for q in range(m):
             limits[q] = total_limit(judge, q)
         for start from 0 <= start < n by PANEL_ROWS:
-            pack_panel(&view[0, 0], d, &rows[start], n - start, &panel[0])
+            pack_panel(&view[0, 0], d, &rows[start], n - start, panel)
             for q from 0 <= q < m by SCAN_QUERIES:
-                block_totals(&panel[0], &points[q, 0], m - q, d, judge.code, judge.p, totals)
+                block_totals(panel, &judge.points[q, 0], m - q, d, judge.code, judge.p, totals)
                 for u in range(min(<Py_ssize_t> SCAN_QUERIES, m - q)):
                     propose_panel(
                         judge, q + u, &totals[2 * u], &rows[start], n - start, &limits[q + u]

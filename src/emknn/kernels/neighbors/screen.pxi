@@ -1,11 +1,11 @@
 # The integer screen: rule rows out by their codes (codes.pxi), and propose the rest.
 #
 # A row within reach has |code(q) - code(x)| <= R = scale reach + r(q) + max r(x). Its *key*,
-# floor(|code(x)|^2 / 2) - code(q).code(x), is then at most (R^2 - |code(q)|^2) / 2, the *cut*.
-# A row that passes is proposed at once only if its key is among the k least so far. The others
-# wait, and most of them fail the final cut without being measured.
+# floor(size(x) / 2) - overlap(q, x), is then at most (R^2 - size(q)) / 2, the *cut*.
 #
-# Panel layout: for each word, and last for floor(|code|^2 / 2), CODE_PANEL_ROWS rows side by side.
+# A row that passes is proposed at once only if it clears the cut by a *band*. The others wait,
+# and most fail the final cut without being measured. The band widens when a proposal is turned
+# down and otherwise narrows, so it settles where proposals begin to succeed.
 
 cdef enum:
     SCREEN_QUERIES = 4  # times two vectors: the register tile
@@ -18,85 +18,89 @@ cdef struct Waiting:
 
 
 cdef struct Sieve:  # one query's state
-    Keeper least_keys
     Waiting* waiting
     Py_ssize_t waiting_count
+    double rounding, band
+    int32_t size
 
 
-cdef inline void tile_products(
-    const int32_t* panel, const int32_t* codes, const int32_t* run_starts, Py_ssize_t width,
-    int count, bint in_bytes, ivec* products,
+cdef inline ivec add_overlaps(ivec total, ivec rows, ivec query, CodeKind kind) noexcept nogil:
+    if kind == BYTES:
+        return add_byte_products(total, rows, query)
+    if kind == HALVES:
+        return add_half_products(total, rows, query)
+    return add_half_minima(total, rows, query)
+
+
+cdef inline void tile_overlaps(
+    const int32_t* panel, const int32_t* codes, const int32_t* run_starts, Py_ssize_t words,
+    Py_ssize_t runs, int count, CodeKind kind, ivec* overlaps,
 ) noexcept nogil:
-    """code(q).code(x) for one panel and `count` consecutive queries, two vectors each."""
+    """For one panel and `count` consecutive queries, two vectors each."""
     cdef ivec[2 * SCREEN_QUERIES] running
     cdef ivec low, high, word
-    cdef Py_ssize_t j, u, run, runs = (width + RUN_WORDS - 1) // RUN_WORDS if in_bytes else 1
+    cdef Py_ssize_t j, u, run
     for u in range(2 * count):
-        products[u] = splat_word(0)
-    for run in range(runs):
+        overlaps[u] = splat_word(0)
+    for run in range(1 if kind == HALVES else runs):
         for u in range(2 * count):
-            running[u] = splat_word(run_starts[u // 2 * runs + run] if in_bytes else 0)
-        for j in range(run * RUN_WORDS, min(width, (run + 1) * RUN_WORDS) if in_bytes else width):
+            running[u] = splat_word(run_starts[u // 2 * runs + run] if kind == BYTES else 0)
+        for j in range(run * RUN_WORDS, words if kind == HALVES else min(words, (run + 1) * RUN_WORDS)):
             low = load_words(panel + j * CODE_PANEL_ROWS)
             high = load_words(panel + j * CODE_PANEL_ROWS + WORD_LANES)
             for u in range(count):
-                word = splat_word(codes[u * width + j])
-                if in_bytes:
-                    running[2 * u] = add_byte_products(running[2 * u], low, word)
-                    running[2 * u + 1] = add_byte_products(running[2 * u + 1], high, word)
-                else:
-                    running[2 * u] = add_half_products(running[2 * u], low, word)
-                    running[2 * u + 1] = add_half_products(running[2 * u + 1], high, word)
+                word = splat_word(codes[u * words + j])
+                running[2 * u] = add_overlaps(running[2 * u], low, word, kind)
+                running[2 * u + 1] = add_overlaps(running[2 * u + 1], high, word, kind)
         for u in range(2 * count):
-            if in_bytes:  # times (1, 1): add each word's two int16
-                running[u] = add_half_products(splat_word(0), running[u], splat_word(0x10001))
-            products[u] += running[u]
+            if kind == HALVES:
+                overlaps[u] = running[u]
+            else:  # times (1, 1): add each word's two int16
+                overlaps[u] = add_half_products(overlaps[u], running[u], splat_word(0x10001))
 
 
 @cython.final
 cdef class Screening:
-    """One block of queries against the panels."""
+    """One block of queries against the panels, whose slots hold `rows`."""
 
     cdef Judge judge
-    cdef const int32_t[:, ::1] panels, codes, run_starts
-    cdef const int32_t[::1] rows, squared_norms
-    cdef const double[::1] roundings
-    cdef double scale
+    cdef Coder coder
+    cdef const int32_t[:, ::1] panels
+    cdef const int32_t[::1] rows
     cdef Sieve* sieves
     cdef int32_t* cuts
-    cdef Neighbor* heaps
-    cdef Waiting* waiting
+    cdef int32_t* codes
+    cdef int32_t* run_starts
     cdef Py_ssize_t room
-    cdef readonly int64_t passed
+    cdef int64_t passed
 
-    def __cinit__(self, Judge judge, panels, rows, scale, codes, run_starts, squared_norms, roundings):
-        """roundings: r(q) + max r(x). run_starts is None for int16 codes."""
-        cdef Py_ssize_t q, count = judge.keepers.count, k = judge.keepers.k + 1
-        self.judge, self.panels, self.rows, self.scale = judge, panels, rows, scale
-        self.codes, self.run_starts = codes, run_starts
-        self.squared_norms, self.roundings, self.room = squared_norms, roundings, 4096 + 16 * k
-        self.sieves = <Sieve*> calloc(count, sizeof(Sieve))
-        self.cuts = <int32_t*> malloc(count * sizeof(int32_t))
-        self.heaps = <Neighbor*> malloc(count * k * sizeof(Neighbor))
-        self.waiting = <Waiting*> malloc(count * self.room * sizeof(Waiting))
-        if not (self.sieves and self.cuts and self.heaps and self.waiting):
-            raise MemoryError()
-        for q in range(count):
-            open_keeper(&self.sieves[q].least_keys, &self.heaps[q * k], k)
-            self.sieves[q].waiting = &self.waiting[q * self.room]
-            self.update_cut(q)
-
-    def __dealloc__(self):
-        free(self.sieves)
-        free(self.cuts)
-        free(self.heaps)
-        free(self.waiting)
+    def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
+        cdef Keepers keepers = judge.keepers
+        cdef Py_ssize_t q, count = keepers.count
+        self.judge, self.coder, self.panels, self.rows = judge, coder, panels, rows
+        self.room = min(2048 + 16 * keepers.k, self.rows.shape[0] + 1)
+        self.sieves = <Sieve*> keepers.borrow(count * sizeof(Sieve))
+        self.cuts = <int32_t*> keepers.borrow(count * (1 + coder.words + coder.runs) * sizeof(int32_t))
+        self.codes = self.cuts + count
+        self.run_starts = self.codes + count * coder.words
+        cdef Waiting* waiting = <Waiting*> keepers.borrow(count * self.room * sizeof(Waiting))
+        cdef double* values = <double*> keepers.borrow(2 * coder.padded * sizeof(double))
+        with nogil:
+            memset(values, 0, 2 * coder.padded * sizeof(double))
+            for q in range(count):
+                self.sieves[q] = Sieve(waiting + q * self.room, 0, largest_rounding, 0, 0)
+                self.sieves[q].rounding += coder.encode(
+                    &judge.points[q, 0], 0, values, self.codes + q * coder.words, &self.sieves[q].size
+                )
+                if coder.kind == BYTES:
+                    coder.start_runs(self.codes + q * coder.words, self.run_starts + q * coder.runs)
+                self.update_cut(q)
 
     cdef inline void update_cut(self, Py_ssize_t q) noexcept nogil:
-        """Stored plus one, so that passing is the sign of key - cut."""
-        cdef double radius = self.scale * self.judge.reach(q) + self.roundings[q]
-        cdef double cut = (radius * radius - self.squared_norms[q]) / 2 + 1
-        self.cuts[q] = <int32_t> cut + 1 if cut < LARGEST_CUT else LARGEST_CUT
+        """Stored rounded up and plus one, so that passing is the sign of key - cut."""
+        cdef double radius = self.coder.scale * self.judge.reach(q) + self.sieves[q].rounding
+        cdef double cut = ((radius if self.coder.kind == MINIMA else radius * radius) - self.sieves[q].size) / 2
+        self.cuts[q] = <int32_t> max(cut, -<double> LARGEST_CUT) + 2 if cut < LARGEST_CUT - 2 else LARGEST_CUT
 
     cdef void thin_waiting(self, Py_ssize_t q, Py_ssize_t most_left) noexcept nogil:
         """Drop the waiting rows that fail today's cut; if too many are left, propose them."""
@@ -109,7 +113,7 @@ cdef class Screening:
             for i in range(left):
                 if i + ahead < left:
                     for j from 0 <= j < self.judge.d by 64 // sizeof(real):
-                        prefetch(&self.judge.X[waiting[i + ahead].row, j])
+                        prefetch(&self.judge.rows.X[waiting[i + ahead].row, j])
                 if waiting[i].key < self.cuts[q] and self.judge.propose(q, waiting[i].row):
                     self.update_cut(q)
             left = 0
@@ -121,67 +125,75 @@ cdef class Screening:
         """Bit i of `passing` is set if keys[i], of a (queries, CODE_PANEL_ROWS) tile, passed."""
         cdef Sieve* sieve
         cdef Py_ssize_t q, slot
+        cdef double clearance
         cdef unsigned i
         while passing:
             i = lowest_bit(passing)
             passing &= passing - 1
             q, slot = first_query + i // CODE_PANEL_ROWS, first_slot + i % CODE_PANEL_ROWS
-            if slot >= self.rows.shape[0]:
+            sieve, clearance = &self.sieves[q], <double> self.cuts[q] - keys[i]
+            if slot >= self.rows.shape[0] or clearance <= 0:
                 continue
             self.passed += 1
-            sieve = &self.sieves[q]
-            if keep(&sieve.least_keys, keys[i], 0):
-                if self.judge.propose(q, self.rows[slot]):
-                    self.update_cut(q)
-            else:
+            if clearance < sieve.band:
+                sieve.band *= 0.997
                 sieve.waiting[sieve.waiting_count] = Waiting(keys[i], self.rows[slot])
                 sieve.waiting_count += 1
                 if sieve.waiting_count == self.room:
                     self.thin_waiting(q, self.room * 3 // 4)
+            elif self.judge.propose(q, self.rows[slot]):
+                sieve.band *= 0.98
+                self.update_cut(q)
+            elif self.cuts[q] < LARGEST_CUT:
+                sieve.band += (clearance - sieve.band) * 0.75
 
     cdef inline void sift(
-        self, Py_ssize_t q, int count, Py_ssize_t first_panel, Py_ssize_t last_panel, bint in_bytes
+        self, Py_ssize_t q, int count, Py_ssize_t first_panel, Py_ssize_t last_panel, CodeKind kind
     ) noexcept nogil:
-        cdef ivec[2 * SCREEN_QUERIES] products, keys
+        cdef ivec[2 * SCREEN_QUERIES] overlaps, keys
         cdef ivec signs
         cdef uint64_t passing
-        cdef Py_ssize_t number, u, width = self.codes.shape[1]
-        cdef const int32_t* codes = &self.codes[q, 0]
-        cdef const int32_t* run_starts = &self.run_starts[q, 0] if in_bytes else NULL
-        cdef const int32_t* cuts = &self.cuts[q]
+        cdef Py_ssize_t number, u, words = self.coder.words, runs = self.coder.runs
+        cdef const int32_t* codes = self.codes + q * words
+        cdef const int32_t* run_starts = self.run_starts + q * runs
+        cdef const int32_t* cuts = self.cuts + q
         cdef const int32_t* panel = &self.panels[first_panel, 0]
         for number in range(first_panel, last_panel):
-            tile_products(panel, codes, run_starts, width, count, in_bytes, products)
-            panel += width * CODE_PANEL_ROWS
+            tile_overlaps(panel, codes, run_starts, words, runs, count, kind, overlaps)
+            panel += words * CODE_PANEL_ROWS
             signs = splat_word(0)
             for u in range(2 * count):
-                keys[u] = load_words(panel + u % 2 * WORD_LANES) - products[u]
+                keys[u] = load_words(panel + u % 2 * WORD_LANES) - overlaps[u]
                 signs |= keys[u] - splat_word(cuts[u // 2])
             panel += CODE_PANEL_ROWS
             if sign_bits(signs):
                 passing = 0
                 for u in range(2 * count):
-                    passing |= <uint64_t> sign_bits(keys[u] - splat_word(cuts[u // 2])) << u * WORD_LANES
+                    signs = keys[u] - splat_word(cuts[u // 2])
+                    passing |= <uint64_t> sign_bits(signs) << u * WORD_LANES
                 self.admit(q, number * CODE_PANEL_ROWS, <const int32_t*> keys, passing)
 
-    def search(self):
-        cdef Py_ssize_t q, first = 0, last, count = self.codes.shape[0]
+    cdef inline void sift_all(self, CodeKind kind) noexcept nogil:
+        cdef Py_ssize_t q, first = 0, last, count = self.judge.keepers.count
         cdef Py_ssize_t tiled = count - count % SCREEN_QUERIES
-        cdef bint in_bytes = self.run_starts is not None
+        while first < self.panels.shape[0]:
+            last = min(first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1], self.panels.shape[0])
+            for q from 0 <= q < tiled by SCREEN_QUERIES:
+                self.sift(q, SCREEN_QUERIES, first, last, kind)
+            for q in range(tiled, count):
+                self.sift(q, 1, first, last, kind)
+            first = last
+
+    def search(self):
+        """Return the number of rows that passed."""
+        cdef Py_ssize_t q
         with nogil:
-            while first < self.panels.shape[0]:
-                last = first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1]
-                last = min(last, self.panels.shape[0])
-                for q from 0 <= q < tiled by SCREEN_QUERIES:
-                    if in_bytes:
-                        self.sift(q, SCREEN_QUERIES, first, last, True)
-                    else:
-                        self.sift(q, SCREEN_QUERIES, first, last, False)
-                for q in range(tiled, count):
-                    if in_bytes:
-                        self.sift(q, 1, first, last, True)
-                    else:
-                        self.sift(q, 1, first, last, False)
-                first = last
-            for q in range(count):
+            if self.coder.kind == BYTES:  # constant kinds give a loop each
+                self.sift_all(BYTES)
+            elif self.coder.kind == HALVES:
+                self.sift_all(HALVES)
+            else:
+                self.sift_all(MINIMA)
+            for q in range(self.judge.keepers.count):
                 self.thin_waiting(q, 0)
+        return self.passed

@@ -7,6 +7,7 @@
 cdef enum:
     LEAF_ROWS = 32
     SPREAD_SAMPLE = 32
+    LEAF_CACHE_BYTES = 1 << 21
 
 leaf_rows = LEAF_ROWS
 
@@ -127,21 +128,30 @@ cdef class KdTree:
 
 @cython.final
 cdef class TreeWalk:
-    """One thread's searches. Leaf i is cached at i modulo the number of slots, a power of two."""
+    """One block's searches. Leaf i is cached at i modulo the number of slots, a power of two."""
 
     cdef KdTree tree
     cdef Judge judge
-    cdef real[:, ::1] cache, padded
-    cdef int32_t[::1] cached_leaves
-    cdef const real* point
+    cdef real* cache
+    cdef int32_t* cached_leaves
+    cdef real* point  # then +inf, and in `twin` -inf: lanes past d have a gap of 0 to any box
+    cdef real* twin
     cdef real limit
-    cdef Py_ssize_t q
-    cdef readonly int64_t leaves_seen
+    cdef Py_ssize_t q, slots
+    cdef int64_t leaves_seen
 
-    def __init__(self, tree, judge, cache, cached_leaves, padded):
-        """padded: (2, d + LANES), +inf then -inf, which give lanes past d a gap of 0 to any box."""
-        self.tree, self.judge, self.padded = tree, judge, padded
-        self.cache, self.cached_leaves = cache, cached_leaves
+    def __cinit__(self, KdTree tree, Judge judge):
+        cdef Py_ssize_t j, leaf_bytes = LEAF_ROWS * tree.d * sizeof(real), count = judge.keepers.count
+        self.tree, self.judge, self.slots = tree, judge, 1
+        while self.slots < min(tree.leaves, count * count, LEAF_CACHE_BYTES // leaf_bytes):
+            self.slots *= 2
+        self.cache = <real*> judge.keepers.borrow(self.slots * leaf_bytes)
+        self.cached_leaves = <int32_t*> judge.keepers.borrow(self.slots * sizeof(int32_t))
+        memset(self.cached_leaves, -1, self.slots * sizeof(int32_t))
+        self.point = <real*> judge.keepers.borrow(2 * (tree.d + LANES) * sizeof(real))
+        self.twin = self.point + tree.d + LANES
+        for j in range(tree.d, tree.d + LANES):
+            self.point[j], self.twin[j] = INFINITY, -INFINITY
 
     cdef inline bint box_in_reach(self, Py_ssize_t node) noexcept nogil:
         """The total to the box's nearest point bounds its rows' totals, with the same error."""
@@ -149,18 +159,19 @@ cdef class TreeWalk:
         cdef const real* box = &self.tree.boxes[2 * d * node]
         cdef vec below, above, total = splat(0)
         for j from 0 <= j < d by LANES:
-            below = load(box + j) - load(&self.padded[0, j])
-            above = load(&self.padded[1, j]) - load(box + d + j)
+            below = load(box + j) - load(self.point + j)
+            above = load(self.twin + j) - load(box + d + j)
             total = add_gaps(
                 total, vmax(vmax(below, above), splat(0)), self.judge.code, self.judge.p
             )
         return (max_lanes(total) if self.judge.code == CHEBYSHEV else sum_lanes(total)) <= self.limit
 
     cdef void search_leaf(self, Py_ssize_t leaf) noexcept nogil:
-        cdef Py_ssize_t i, d = self.tree.d, slot = leaf & (self.cache.shape[0] - 1)
+        cdef Py_ssize_t i, d = self.tree.d, slot = leaf & (self.slots - 1)
         cdef Py_ssize_t count = min(self.tree.rows.shape[0] - leaf * LEAF_ROWS, <Py_ssize_t> LEAF_ROWS)
         cdef const int32_t* rows = &self.tree.rows[leaf * LEAF_ROWS]
-        cdef real* panels = &self.cache[slot, 0]
+        cdef real* panels = self.cache + slot * LEAF_ROWS * d
+        cdef const real* point = self.point
         cdef vec[2] totals
         self.leaves_seen += 1
         if self.cached_leaves[slot] != leaf:
@@ -168,7 +179,7 @@ cdef class TreeWalk:
             for i from 0 <= i < count by PANEL_ROWS:
                 pack_panel(&self.tree.view[0, 0], d, rows + i, count - i, panels + i * d)
         for i from 0 <= i < count by PANEL_ROWS:
-            panel_totals(panels + i * d, &self.point, 1, d, self.judge.code, self.judge.p, totals)
+            panel_totals(panels + i * d, &point, 1, d, self.judge.code, self.judge.p, totals)
             propose_panel(self.judge, self.q, totals, rows + i, count - i, &self.limit)
 
     cdef void descend(self, Py_ssize_t node, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -184,11 +195,13 @@ cdef class TreeWalk:
             self.descend(node + 2 * half, first + half, count - half)
             self.descend(node + 1, first, half)
 
-    def search(self, const real[:, ::1] points):
+    def search(self):
+        """Return the number of leaves searched."""
         cdef Py_ssize_t q, j
         with nogil:
-            for q in range(points.shape[0]):
-                self.q, self.point, self.limit = q, &points[q, 0], total_limit(self.judge, q)
+            for q in range(self.judge.keepers.count):
+                self.q, self.limit = q, total_limit(self.judge, q)
                 for j in range(self.tree.d):
-                    self.padded[0, j] = self.padded[1, j] = points[q, j]
+                    self.point[j] = self.twin[j] = self.judge.points[q, j]
                 self.descend(0, 0, self.tree.leaves)
+        return self.leaves_seen
