@@ -1,7 +1,5 @@
 """Isomap against scikit-learn's, and where that one falls short."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor, KNeighborsTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from emknn import Isomap
+from emknn import Isomap, load, save
 
 X, POSITION = make_s_curve(500, noise=0.02, random_state=0)
 TRAIN, NEW = X[:400], X[400:]
@@ -129,7 +127,6 @@ def test_landmarks_come_close_to_the_full_fit():
     assert_allclose(few.dist_matrix_, full.dist_matrix_[:, few.landmarks_])
     assert np.corrcoef(pdist(few.embedding_), pdist(full.embedding_))[0, 1] > 0.998
     assert_allclose(few.transform(TRAIN), few.embedding_, atol=1e-12)
-    assert_array_equal(pickle.loads(pickle.dumps(few)).transform(NEW), few.transform(NEW))
     assert_array_equal(
         Isomap(n_neighbors=10, n_landmarks=999).fit_transform(TRAIN), full.embedding_
     )
@@ -151,6 +148,19 @@ def test_a_new_point_outside_every_radius_links_to_its_nearest():
     isomap = Isomap(n_neighbors=None, radius=1.5, n_components=1).fit(line)
     placed = isomap.transform([[-9.0], [-5], [3], [40]]) * np.sign(isomap.embedding_[-1])
     assert_allclose(placed.ravel() + 14.5, [-9, -5, 3, 40])
+
+
+def test_inconsistent_fitted_state_is_an_error():
+    isomap = Isomap(n_neighbors=10).fit(TRAIN)
+    isomap.dist_matrix_ = isomap.dist_matrix_[:5]
+    with pytest.raises(ValueError, match="differ in shape"):
+        isomap.transform(NEW)
+
+
+def test_a_model_file_keeps_the_whole_fit(tmp_path):
+    isomap = Isomap(n_neighbors=10, n_landmarks=30).fit(TRAIN)
+    save(isomap, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").transform(NEW), isomap.transform(NEW))
 
 
 def test_too_many_points_are_refused_before_any_work():

@@ -17,6 +17,7 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 _CELLS_PER_BLOCK = 1 << 17
+_ALWAYS_FEW_VERTICES = 4096  # to list the edges of, so that counting them first is a waste
 _BYTES_PER_EDGE = 24  # a head and a weight, in the blocks and again once they are joined
 
 
@@ -111,12 +112,18 @@ def _read_dense(matrix: NDArray, n_jobs: int | None) -> Graph:
     values = as_numbers(np.ma.getdata(matrix), "graph") if masked else matrix
     columns = np.arange(n, dtype=np.int32)
 
-    def read_rows(rows: slice) -> tuple[NDArray, NDArray, NDArray]:
-        block = values[rows]
-        present = ~np.ma.getmaskarray(matrix[rows]) if masked else block != 0
-        present &= block < np.inf
-        degrees = present.sum(axis=1)
-        require_memory(degrees.mean() * n * _BYTES_PER_EDGE, "Listing the edges", "pass fewer")
-        return degrees, np.tile(columns, len(block))[present.ravel()], block[present]
+    def is_edge(rows: slice) -> NDArray:
+        present = ~np.ma.getmaskarray(matrix[rows]) if masked else values[rows] != 0
+        return np.asarray(present & (values[rows] < np.inf))
 
-    return Graph.from_rows(run_blocks(read_rows, cut(n, _CELLS_PER_BLOCK // n), n_jobs))
+    def read_rows(rows: slice) -> tuple[NDArray, NDArray, NDArray]:
+        present = is_edge(rows)
+        heads = np.tile(columns, len(present))[present.ravel()]
+        return present.sum(axis=1), heads, values[rows][present]
+
+    blocks = cut(n, _CELLS_PER_BLOCK // n)
+    if n > _ALWAYS_FEW_VERTICES:
+        n_edges = sum(run_blocks(lambda rows: int(is_edge(rows).sum()), blocks, n_jobs))
+        way_out = "leave out the long edges that no shortest path uses"
+        require_memory(n_edges * _BYTES_PER_EDGE, f"Listing {n_edges:,} edges", way_out)
+    return Graph.from_rows(run_blocks(read_rows, blocks, n_jobs))

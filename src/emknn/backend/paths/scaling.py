@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.checks import contiguous
 from emknn.backend.memory import require_memory
 from emknn.backend.paths.graph import Graph
 from emknn.backend.threads import cut, map_blocks, single_threaded_blas
@@ -125,13 +126,18 @@ def squared_product(distances: NDArray, vectors: NDArray, n_jobs: int | None) ->
     return np.asarray(sum(map_blocks(share_of, cut(n, _ROWS_PER_BLOCK), n_jobs)))
 
 
-def place(links: Graph, order: NDArray, distances: NDArray, scaling: Scaling, n_jobs: int | None) -> NDArray:
+def place(
+    links: Graph, order: NDArray, distances: NDArray, scaling: Scaling, n_jobs: int | None
+) -> NDArray:
     """Coordinates (m, k) of points that reach the scaled ones through their links.
 
     Point i has edges to rows of `distances`, whose columns are the points that were scaled.
     The points are taken in `order`, which is fastest if neighbours in it share links.
     """
-    core, axes = kernels(distances.dtype), np.ascontiguousarray(scaling.eigenvectors_.T)
+    distances, axes = contiguous(distances), contiguous(scaling.eigenvectors_.T, np.float64)
+    if links.heads.max() >= len(distances) or axes.shape[1:] != distances.shape[1:]:
+        raise ValueError("The fitted neighbours, distances and eigenvectors differ in shape")
+    core = kernels(distances.dtype)
     links = links._replace(weights=links.weights.astype(distances.dtype))
     strips = range(0, distances.shape[1], core.geodesic_strip_width)
     width = min(distances.shape[1], strips.step)

@@ -9,8 +9,15 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from emknn.backend.checks import as_count, check_sparse_structure, csr_parts, is_sparse
+from emknn.backend.checks import (
+    as_count,
+    check_sparse_structure,
+    csr_parts,
+    is_sparse,
+    working_dtype,
+)
 from emknn.backend.memory import require_memory
+from emknn.backend.partitions import as_dask_array, is_dask, map_rows
 from emknn.backend.paths import residuals
 from emknn.backend.paths.graph import Graph, invert
 from emknn.backend.paths.interface import fill_paths
@@ -18,6 +25,7 @@ from emknn.backend.paths.scaling import Scaling, classical_scaling, place
 from emknn.estimators.isomap.bridges import bridge, label_parts
 from emknn.estimators.neighbors import NearestNeighbors
 
+_ROUNDING = 1e-6  # by which 1 - similarity may fall below zero
 _MOST_PARTS_WITH_LANDMARKS = 16  # joining every two parts costs a search for each
 
 
@@ -121,9 +129,19 @@ class Isomap(TransformerMixin, BaseEstimator):
         return self.fit(X).embedding_
 
     def transform(self, X: Any) -> Any:
-        """Place new points, (m, n_components), by the geodesics through their neighbours."""
+        """Place new points, (m, n_components), by the geodesics through their neighbours.
+
+        A Dask array or frame gives a lazy Dask array.
+        """
         check_is_fitted(self, "embedding_")
-        X = self._as_points(X, reset=False)
+        if not is_dask(X):
+            return self._place(self._as_points(X, reset=False))
+        rows = as_dask_array(X)
+        header = X.head(0) if hasattr(X, "columns") else rows
+        validate_data(self, header, reset=False, skip_check_array=True)
+        return map_rows(self._place, rows, dtype=working_dtype(rows), width=len(self.eigenvalues_))
+
+    def _place(self, X: Any) -> NDArray:
         links = self._links(self.nbrs_, X)
         if len(alone := np.flatnonzero(links.degrees() == 0)):  # none within the radius
             weights, nearest = self.nbrs_.kneighbors(X[alone], 1)
@@ -134,7 +152,7 @@ class Isomap(TransformerMixin, BaseEstimator):
             )
         order = _in_bands(self.embedding_[links.heads[links.starts[:-1]]])
         placed = place(links, order, self.dist_matrix_, self.kernel_pca_, self.n_jobs)
-        return placed.astype(X.dtype, copy=False)
+        return placed.astype(working_dtype(X), copy=False)
 
     @property
     def kernel_pca_(self) -> Scaling:
@@ -214,9 +232,10 @@ class Isomap(TransformerMixin, BaseEstimator):
         else:
             weights, heads = search.kneighbors(X)
             starts = np.arange(len(heads) + 1) * heads.shape[1]
-        if not np.isfinite(weights).all():
-            raise ValueError(f"The metric {self.metric!r} gave NaN or infinity between neighbours")
-        return Graph(starts, heads.astype(np.int32).ravel(), weights.astype(np.float64).ravel())
+        weights = weights.astype(np.float64).ravel()
+        if not ((weights > -_ROUNDING) & (weights < np.inf)).all():
+            raise ValueError(f"Metric {self.metric!r} gave a negative, infinite or NaN distance")
+        return Graph(starts, heads.astype(np.int32).ravel(), weights.clip(0))
 
     def _connected_graph(self, search: NearestNeighbors, X: Any, most_parts: int) -> Graph:
         graph = self._links(search, None).undirected()
@@ -240,6 +259,6 @@ class Isomap(TransformerMixin, BaseEstimator):
 
 
 def _in_bands(points: NDArray) -> NDArray:
-    """An order that keeps nearby points together: bands of the first axis, each along the second."""
+    """An order that keeps nearby points together: in bands of one axis, along the next."""
     bands = invert(points[:, 0].argsort()) // int(2 * len(points) ** 0.5)
     return np.lexsort((points[:, :2][:, -1], bands))
