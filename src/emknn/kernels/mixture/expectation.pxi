@@ -139,82 +139,83 @@ cdef class Expectation:
 
     cdef inline void distances_to_log_terms(self, Py_ssize_t c, vec* top) noexcept nogil:
         cdef vec* column = self.shares.columns + c * DEPTH
-        cdef vec term, slope = splat(self.slopes[c])
+        cdef vec slope = splat(self.slopes[c])
+        cdef vec[DEPTH] terms
         cdef int u
         for u in range(DEPTH):
-            term = self.log_peak(c, u) - slope * column[u]
-            column[u], top[u] = term, vmax(term, top[u])
+            terms[u] = self.log_peak(c, u) - slope * column[u]
+        for u in range(DEPTH):
+            column[u], top[u] = terms[u], vmax(terms[u], top[u])
 
-    cdef void score_full(self) noexcept nogil:
-        """Begin with the component that won the last row: if rows come grouped by component,
-        the others can then be left as soon as they fall below the cutoff."""
+    cdef void score_grouped(self) noexcept nogil:
+        """Full covariances, for rows that come grouped by component. Begin with the component
+        that won the last row, so that the others can be left once they fall below the cutoff."""
         cdef vec[DEPTH] limit
         cdef vec reach = splat(self.cutoff / min(self.power, 1) + 1)  # 1 outweighs rounding
+        cdef vec* column
         cdef Py_ssize_t step, u, d = self.d, c = self.leader
+        fill_column(self.top, -INFINITY)
         for step in range(self.k):
-            if self.order:
-                for u in range(DEPTH):
-                    limit[u] = splat(2) * (self.log_peak(c, u) - self.top[u] + reach)
-                    limit[u] = limit[u] + splat(8 * REAL_EPSILON) * vabs(self.top[u])
-                    limit[u] = limit[u] if step else splat(INFINITY)
+            column = self.shares.columns + c * DEPTH
+            for u in range(DEPTH):
+                limit[u] = splat(2) * (self.log_peak(c, u) - self.top[u] + reach)
+                limit[u] = limit[u] + splat(8 * REAL_EPSILON) * vabs(self.top[u])
             triangular_distances(
-                self.shares.columns + c * DEPTH, self.strip, d, self.means + c * d,
-                self.whiteners + c * d * d, &limit[0] if self.order else NULL, self.centred, NULL,
+                column, self.strip, d, self.means + c * d, self.whiteners + c * d * d, limit,
+                self.centred, NULL,
             )
             self.distances_to_log_terms(c, self.top)
-            if self.order and self.term(c, STRIP - 1) == (<real*>self.top)[STRIP - 1]:
+            if lane_of(column[DEPTH - 1], LANES - 1) == lane_of(self.top[DEPTH - 1], LANES - 1):
                 self.leader = c
             c = c + 1 if c + 1 < self.k else 0
-
-    cdef inline real term(self, Py_ssize_t c, Py_ssize_t t) noexcept nogil:
-        return (<real*>self.shares.columns)[c * STRIP + t]
 
     cdef void score(self, Py_ssize_t start) noexcept nogil:
         """Fill the columns with the log terms of the strip at `start`, and `top`."""
         cdef vec[DEPTH] top
-        cdef Py_ssize_t c, u
+        cdef Py_ssize_t c, d = self.d
         choose_strip_rows(self.rows, start, self.n, self.order)
-        load_strip(self.strip, self.X, self.d, self.rows)
+        load_strip(self.strip, self.X, d, self.rows)
         if self.offsets:
             self.load_offsets()
-        if self.kind == FULL_COVARIANCE:
-            for u in range(DEPTH):
-                self.top[u] = splat(-INFINITY)
-            self.score_full()
+        if self.order:
+            self.score_grouped()
             return
-        if self.kind == TIED_COVARIANCE:
-            self.whiten_strip()
-        axis_distances(
-            self.shares.columns, self.whitened if self.kind == TIED_COVARIANCE else self.strip,
-            self.d, self.means, self.whiteners if self.kind == DIAGONAL_COVARIANCE else NULL,
-            self.k,
-        )
-        for u in range(DEPTH):
-            top[u] = splat(-INFINITY)
+        if self.kind == FULL_COVARIANCE:
+            for c in range(self.k):
+                triangular_distances(
+                    self.shares.columns + c * DEPTH, self.strip, d, self.means + c * d,
+                    self.whiteners + c * d * d, NULL, self.centred, NULL,
+                )
+        else:
+            if self.kind == TIED_COVARIANCE:
+                self.whiten_strip()
+            axis_distances(
+                self.shares.columns, self.whitened if self.kind == TIED_COVARIANCE else self.strip,
+                d, self.means, self.whiteners if self.kind == DIAGONAL_COVARIANCE else NULL,
+                self.k, self.X + (start + STRIP) * d,
+            )
+        fill_column(top, -INFINITY)
         for c in range(self.k):
             self.distances_to_log_terms(c, top)
-        for u in range(DEPTH):
-            self.top[u] = top[u]
+        copy_column(self.top, top)
 
     cdef void find_winners(self, vec* winners) noexcept nogil:
         """The first component that reaches each row's top."""
         cdef vec[DEPTH] first
         cdef const vec* columns = self.shares.columns
         cdef Py_ssize_t c, u
-        for u in range(DEPTH):
-            first[u] = splat(0)
+        fill_column(first, 0)
         for c in range(self.k - 1, -1, -1):
             for u in range(DEPTH):
                 first[u] = choose(equal(columns[c * DEPTH + u], self.top[u]), splat(c), first[u])
-        for u in range(DEPTH):
-            winners[u], self.log_likelihood[u] = first[u], self.top[u]
+        copy_column(winners, first)
+        copy_column(self.log_likelihood, self.top)
 
     cdef void share_hard(self, const vec* row_weights) noexcept nogil:
         cdef vec[DEPTH] winners, zero
         cdef Py_ssize_t c, u
         self.find_winners(winners)
-        for u in range(DEPTH):
-            zero[u] = splat(0)
+        fill_column(zero, 0)
         for c in range(self.k):
             for u in range(DEPTH):
                 self.shares.columns[c * DEPTH + u] = choose(
@@ -225,21 +226,21 @@ cdef class Expectation:
     cdef void exponentiate(self, real power, bint keep, vec* totals) noexcept nogil:
         """Sum exp(power * (term - top)) over live components; `keep` stores the summands."""
         cdef vec[DEPTH] total
-        cdef vec z, summand, lowest = splat(-self.cutoff), factor = splat(power)
+        cdef vec[DEPTH] top, summands
+        cdef vec z, lowest = splat(-self.cutoff), factor = splat(power)
         cdef vec* column
         cdef Py_ssize_t i, u
-        for u in range(DEPTH):
-            total[u] = splat(0)
+        fill_column(total, 0)
+        copy_column(top, self.top)
         for i in range(self.shares.n_live):
             column = self.shares.columns + self.shares.live[i] * DEPTH
             for u in range(DEPTH):
-                z = factor * (column[u] - self.top[u])
-                summand = choose(less(lowest, z), vexp(z), splat(0))
-                total[u] = total[u] + summand
-                if keep:
-                    column[u] = summand
-        for u in range(DEPTH):
-            totals[u] = total[u]
+                z = factor * (column[u] - top[u])
+                summands[u] = choose(less(lowest, z), vexp(z), splat(0))
+                total[u] = total[u] + summands[u]
+            if keep:
+                copy_column(column, summands)
+        copy_column(totals, total)
 
     cdef void share(self, const vec* row_weights) noexcept nogil:
         """Log terms to responsibilities times row weights, and each row's log-likelihood.

@@ -3,8 +3,8 @@
 # Centres lie near the means, so nothing cancels. Short runs are added up in `real`, and those
 # totals in double.
 #
-# With few features, lanes are rows and each live component takes the whole strip. Otherwise lanes
-# are features: a component queues only the rows that it has a share of, and sums them in a batch.
+# A component with a share in many rows of a strip takes the whole strip, with lanes as rows.
+# Otherwise it queues just its rows, and later sums a batch of them with lanes as features.
 
 from libc.math cimport sqrt
 
@@ -12,6 +12,12 @@ cdef enum:
     QUEUE_LENGTH = 128  # rows in a batch
     STRIPS_IN_A_RUN = 64
     PANEL = 2 * LANES  # features that a batch is cut into
+
+
+cdef struct StripOfX:
+    Py_ssize_t* rows
+    vec* columns
+    bint loaded  # queues read the rows where they lie, and need no columns
 
 
 cdef inline Py_ssize_t moment_count(Py_ssize_t d, bint full) noexcept nogil:
@@ -29,8 +35,7 @@ cdef inline void sum_across_strip(
     cdef vec[DEPTH] r, e, weighted
     cdef vec* second = sums + 1 + d
     cdef Py_ssize_t a, b, u
-    for u in range(DEPTH):
-        r[u] = shares[u]
+    copy_column(r, shares)
     sums[0] = sums[0] + ((r[0] + r[1]) + (r[2] + r[3]))
     for a in range(d):
         centre_column(e, strip + a * DEPTH, centre[a])
@@ -40,8 +45,7 @@ cdef inline void sum_across_strip(
         if full:
             for b in range(a):
                 second[b] = strip_dot(weighted, centred + b * DEPTH, second[b])
-            for u in range(DEPTH):
-                centred[a * DEPTH + u] = e[u]
+            copy_column(centred + a * DEPTH, e)
             second += a
         second[0] = strip_dot(weighted, e, second[0])
         second += 1
@@ -89,14 +93,20 @@ cdef inline void add_outer_tile(
     """Add 4 features from a, times PANEL features from b, to the packed lower triangle."""
     cdef vec[4][2] tile
     cdef vec[4][2] spilled
+    cdef vec factor
     cdef double* row
-    cdef Py_ssize_t t, r, u
+    cdef Py_ssize_t pair, t, r, u
     for r in range(4):
         tile[r][0] = tile[r][1] = splat(0)
-    for t in range(count):
-        for r in range(4):
-            for u in range(2):
-                tile[r][u] = tile[r][u] + splat(left[t * PANEL + r]) * right[2 * t + u]
+        row = triangle + (a + r) * (a + r + 1) // 2 + b
+        prefetch(row)
+        prefetch(row + PANEL - 1)
+    for pair in range(0, count, 2):
+        for t in range(2):
+            for r in range(4):
+                factor = splat(left[(pair + t) * PANEL + r])
+                for u in range(2):
+                    tile[r][u] = tile[r][u] + factor * right[2 * (pair + t) + u]
     for r in range(4):
         spilled[r][0], spilled[r][1] = tile[r][0], tile[r][1]
     for r in range(min(4, d - a)):
@@ -115,7 +125,8 @@ cdef void sum_batch_full(
     cdef vec[2] origin, first
     cdef Py_ssize_t[2] at
     cdef real[PANEL] totals
-    cdef vec z
+    cdef vec z, root
+    cdef const real* row
     cdef real* packed
     cdef Py_ssize_t panel, a, b, t, u, n_panels = (d + PANEL - 1) // PANEL
     for t in range((count + LANES - 1) // LANES):
@@ -129,20 +140,33 @@ cdef void sum_batch_full(
             origin[u], first[u] = load(centre + at[u]), splat(0)
         packed += panel * PANEL + PANEL
         for t in range(count):
+            root, row = splat(shares[t]), rows[t]
             for u in range(2):
-                z = splat(shares[t]) * (load(rows[t] + at[u]) - origin[u])
-                first[u] = first[u] + splat(shares[t]) * z
+                z = root * (load(row + at[u]) - origin[u])
+                first[u] = first[u] + root * z
                 store(packed + t * PANEL + at[u] - b, z)
         for u in range(2):
             store(totals + at[u] - at[0], first[u])
         add_widened(sums + 1 + b, totals + b - at[0], min(<Py_ssize_t>PANEL, d - b))
     panels += 2
-    for a in range(0, d, 4):
-        packed = <real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
-        for panel in range(a // PANEL + 1):
+    for panel in range(n_panels):
+        for a in range(panel * PANEL, d, 4):
+            packed = <real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
             add_outer_tile(
                 sums + 1 + d, packed, panels + 2 * panel * (count + 1), count, a, panel * PANEL, d
             )
+
+
+cdef Py_ssize_t rows_worth_a_strip(Py_ssize_t d, bint full) noexcept nogil:
+    """The number of queued rows that take as many cycles as a whole strip: 0 if a queue never
+    pays, and over STRIP if a strip never does."""
+    cdef Py_ssize_t width = moment_count(d, full), panels = (d + PANEL - 1) // PANEL
+    cdef Py_ssize_t a_strip = 2 * width + width // 2, a_row = 5 + 4 * panels
+    if full:
+        a_row += 2 * panels * ((d + 3) // 4 + PANEL // 4)
+    if d < LANES or 4 * a_strip <= STRIP * a_row:
+        return 0
+    return STRIP + 1 if full and width > 12 * STRIP else a_strip // a_row
 
 
 @cython.final
@@ -152,9 +176,10 @@ cdef class MomentSums:
     cdef const real *X
     cdef const real *centres
     cdef double *sums
-    cdef Py_ssize_t d, k, width, strips_in_run
-    cdef bint full, by_strip
-    cdef vec *run  # by strip: (k, width) sums, lane by lane
+    cdef Py_ssize_t d, k, width, strip_from
+    cdef bint full
+    cdef vec *runs  # (k, width) sums of whole strips, lane by lane
+    cdef Py_ssize_t *strips_in_run
     cdef vec *work
     cdef Py_ssize_t *queued
     cdef const real **queued_rows
@@ -165,37 +190,46 @@ cdef class MomentSums:
         const real* X, Py_ssize_t d, const real* centres, Py_ssize_t k, bint full, double* sums
     ):
         cdef MomentSums self = MomentSums.__new__(MomentSums)
-        cdef Py_ssize_t slots = k * (QUEUE_LENGTH + STRIP)
+        cdef Py_ssize_t slots = k * (QUEUE_LENGTH + STRIP), work = d * STRIP
         self.X, self.d, self.centres, self.k, self.full, self.sums = X, d, centres, k, full, sums
         self.width, self.scratch = moment_count(d, full), StripScratch()
-        self.by_strip = d < LANES or self.width <= 2 * STRIP
-        if self.by_strip:
-            self.run = <vec*>self.scratch.take(k * self.width * sizeof(vec))
-            self.work = self.scratch.take_columns(d)
-        else:
-            self.work = <vec*>self.scratch.take(
-                (d + PANEL) * (QUEUE_LENGTH + STRIP + 2 if full else 2) * sizeof(real)
-            )
-            self.queued = <Py_ssize_t*>self.scratch.take(k * sizeof(Py_ssize_t))
+        self.strip_from = rows_worth_a_strip(d, full)
+        self.queued = <Py_ssize_t*>self.scratch.take(2 * k * sizeof(Py_ssize_t))
+        self.strips_in_run = self.queued + k
+        memset(self.queued, 0, 2 * k * sizeof(Py_ssize_t))
+        if self.strip_from <= STRIP:
+            self.runs = <vec*>self.scratch.take(k * self.width * sizeof(vec))
+        if self.strip_from:
             self.queued_rows = <const real**>self.scratch.take(slots * sizeof(real*))
             self.queued_shares = <real*>self.scratch.take(slots * sizeof(real))
+            if full:
+                work = (d + PANEL) * (QUEUE_LENGTH + STRIP + 2)
+        self.work = <vec*>self.scratch.take(work * sizeof(real))
+        if full:  # a ragged panel's unused lanes are multiplied too, and must not be subnormal
+            memset(self.work, 0, work * sizeof(real))
         return self
 
-    cdef void add(self, const Shares* shares, const vec* strip, Py_ssize_t* rows) noexcept nogil:
-        """`strip` is read only if by_strip."""
+    cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
+        cdef const vec* column
         cdef Py_ssize_t i, c
         for i in range(shares.n_live):
             c = shares.live[i]
-            if self.by_strip:
-                sum_across_strip(
-                    self.run + c * self.width, strip, self.d, self.centres + c * self.d,
-                    shares.columns + c * DEPTH, self.full, self.work,
-                )
-            else:
-                self.enqueue(c, <real*>(shares.columns + c * DEPTH), shares.live_rows[i], rows)
-        self.strips_in_run += 1
-        if self.by_strip and self.strips_in_run == STRIPS_IN_A_RUN:
-            self.end_run()
+            column = shares.columns + c * DEPTH
+            if self.strip_from and count_bits(shares.live_rows[i]) < self.strip_from:
+                self.enqueue(c, <const real*>column, shares.live_rows[i], strip.rows)
+                continue
+            if not strip.loaded:
+                load_strip(strip.columns, self.X, self.d, strip.rows)
+                strip.loaded = True
+            if not self.strips_in_run[c]:
+                memset(self.runs + c * self.width, 0, self.width * sizeof(vec))
+            sum_across_strip(
+                self.runs + c * self.width, strip.columns, self.d, self.centres + c * self.d,
+                column, self.full, self.work,
+            )
+            self.strips_in_run[c] += 1
+            if self.strips_in_run[c] == STRIPS_IN_A_RUN:
+                self.end_run(c)
 
     cdef inline void enqueue(
         self, Py_ssize_t c, const real* column, uint64_t bits, const Py_ssize_t* rows
@@ -232,19 +266,17 @@ cdef class MomentSums:
             sum_batch_diagonal(sums, rows, shares, count, self.d, centre, <real*>self.work)
         self.queued[c] = 0
 
-    cdef void end_run(self) noexcept nogil:
+    cdef void end_run(self, Py_ssize_t c) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(self.k * self.width):
-            self.sums[i] += sum_lanes(self.run[i])
-            self.run[i] = splat(0)
-        self.strips_in_run = 0
+        for i in range(c * self.width, (c + 1) * self.width):
+            self.sums[i] += sum_lanes(self.runs[i])
+        self.strips_in_run[c] = 0
 
     cdef void finish(self) noexcept nogil:
         cdef Py_ssize_t c
-        if self.by_strip:
-            self.end_run()
-            return
         for c in range(self.k):
+            if self.strips_in_run[c]:
+                self.end_run(c)
             if self.queued[c]:
                 self.sum_queue(c)
 
@@ -254,7 +286,7 @@ cdef class MixtureSums:
     """All the sums that a kind of covariance needs: a row for each component and, if tied, one
     full row for all the data about the first centre, which costs d^2 a row instead of k d^2."""
     cdef MomentSums each, pooled
-    cdef bint tied, needs_strip
+    cdef bint tied
 
     def __init__(self, const real[:, ::1] X, int kind, const real[:, ::1] centres, double[::1] out):
         cdef Py_ssize_t d = X.shape[1], k = centres.shape[0]
@@ -262,26 +294,26 @@ cdef class MixtureSums:
         self.each = MomentSums.create(
             &X[0, 0], d, &centres[0, 0], k, kind == FULL_COVARIANCE, &out[0]
         )
-        self.needs_strip = self.each.by_strip
         if self.tied:
             self.pooled = MomentSums.create(
                 &X[0, 0], d, &centres[0, 0], 1, True, &out[k * self.each.width]
             )
 
-    cdef void add(self, const Shares* shares, const vec* strip, Py_ssize_t* rows) noexcept nogil:
+    cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
         cdef vec[DEPTH] total, zero
         cdef Py_ssize_t i, u, only
         cdef uint64_t bits
         cdef Shares whole
-        self.each.add(shares, strip, rows)
+        self.each.add(shares, strip)
         if self.tied:
-            for u in range(DEPTH):
-                total[u] = zero[u] = splat(0)
-                for i in range(shares.n_live):
+            fill_column(zero, 0)
+            fill_column(total, 0)
+            for i in range(shares.n_live):
+                for u in range(DEPTH):
                     total[u] = total[u] + shares.columns[shares.live[i] * DEPTH + u]
             whole.columns, whole.live, whole.live_rows = total, &only, &bits
             find_live(&whole, 1, zero)
-            self.pooled.add(&whole, strip, rows)
+            self.pooled.add(&whole, strip)
 
     cdef void finish(self) noexcept nogil:
         self.each.finish()

@@ -186,7 +186,8 @@ cdef double invert_cholesky(
         pivot = 1 / sqrt(pivot)
         log_det += log(pivot)
         memcpy(upper + i * stride, covariance + i * d, d * sizeof(double))
-        memset(inverse + i * stride, 0, i * sizeof(double))
+        memset(upper + i * stride + d, 0, (stride - d) * sizeof(double))
+        memset(inverse + i * stride, 0, stride * sizeof(double))
         inverse[i * stride + i] = 1
         for part in range((d + SWEEP - 1) // SWEEP):
             at = part * SWEEP

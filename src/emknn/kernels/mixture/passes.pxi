@@ -8,7 +8,7 @@ def expect_rows(Expectation step, real[:, ::1] responsibilities, real[::1] log_l
     cdef real* shares_out = NULL if responsibilities is None else &responsibilities[0, 0]
     cdef real* rows_out = NULL if log_likelihoods is None else &log_likelihoods[0]
     cdef Py_ssize_t start = 0
-    load_row_weights(ones, NULL, NULL, STRIP)
+    fill_column(ones, 1)
     with nogil:
         while start < step.n:
             step.score(start)
@@ -24,13 +24,12 @@ def expect_rows(Expectation step, real[:, ::1] responsibilities, real[::1] log_l
 
 
 cdef inline void clear_dead_columns(Shares* shares, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t c, u, i = 0
+    cdef Py_ssize_t c, i = 0
     for c in range(k):
         if i < shares.n_live and shares.live[i] == c:
             i += 1
         else:
-            for u in range(DEPTH):
-                shares.columns[c * DEPTH + u] = splat(0)
+            fill_column(shares.columns + c * DEPTH, 0)
 
 
 def best_components(Expectation step, int64_t[::1] out):
@@ -38,7 +37,7 @@ def best_components(Expectation step, int64_t[::1] out):
     cdef vec[DEPTH] ones, winners
     cdef wide total = splat_wide(0)
     cdef Py_ssize_t t, start = 0
-    load_row_weights(ones, NULL, NULL, STRIP)
+    fill_column(ones, 1)
     with nogil:
         while start < step.n:
             step.score(start)
@@ -55,6 +54,7 @@ def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
     cdef vec[DEPTH] row_weights
     cdef wide total = splat_wide(0)
     cdef const real* given = NULL if weights is None else <real*>&weights[0]
+    cdef StripOfX strip = StripOfX(&step.rows[0], step.strip, True)
     cdef Py_ssize_t start = 0
     with nogil:
         while start < step.n:
@@ -62,7 +62,7 @@ def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
             load_row_weights(row_weights, given, step.rows, step.n - start)
             step.share(row_weights)
             total = total + step.weighted_log_likelihood(row_weights)
-            sums.add(&step.shares, step.strip, step.rows)
+            sums.add(&step.shares, &strip)
             start += STRIP
         sums.finish()
     return sum_wide(total)
@@ -73,13 +73,13 @@ def sum_given(const real[:, ::1] responsibilities, const real[::1] weights, Mixt
     cdef Py_ssize_t n = responsibilities.shape[0], k = responsibilities.shape[1], start = 0, c, u
     cdef const real* given = NULL if weights is None else <real*>&weights[0]
     cdef StripScratch scratch = StripScratch()
-    cdef vec* strip = scratch.take_columns(sums.each.d)
     cdef vec[DEPTH] row_weights, zero
     cdef mask valid = equal(splat(0), splat(0))
     cdef Py_ssize_t[STRIP] rows
+    cdef StripOfX strip = StripOfX(&rows[0], scratch.take_columns(sums.each.d), False)
     cdef Shares shares
     reserve_shares(&shares, scratch, k)
-    load_row_weights(zero, NULL, NULL, 0)
+    fill_column(zero, 0)
     with nogil:
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
@@ -90,9 +90,8 @@ def sum_given(const real[:, ::1] responsibilities, const real[::1] weights, Mixt
                     valid = valid & less_equal(splat(0), shares.columns[c * DEPTH + u])
                     shares.columns[c * DEPTH + u] = shares.columns[c * DEPTH + u] * row_weights[u]
             find_live(&shares, k, zero)
-            if sums.needs_strip:
-                load_strip(strip, sums.each.X, sums.each.d, rows)
-            sums.add(&shares, strip, rows)
+            strip.loaded = False
+            sums.add(&shares, &strip)
             start += STRIP
         sums.finish()
     return NAN if mask_bits(~valid) else 0.0

@@ -3,6 +3,9 @@
 
 cimport cython
 
+cdef extern from * nogil:
+    int count_bits "__builtin_popcountll"(uint64_t)
+
 cdef enum:
     DEPTH = 4
     STRIP = DEPTH * LANES  # at most 64: one bit a row in a uint64
@@ -12,20 +15,34 @@ cdef enum CovarianceKind:
 
 
 cdef class StripScratch:
-    """Cache-aligned, zeroed memory that lives as long as its owner."""
-    cdef list owned
+    """Cache-aligned, uninitialised memory that lives as long as its owner."""
+    cdef void** newest  # each allocation starts with a pointer to the one before
 
-    def __cinit__(self):
-        self.owned = []
+    def __dealloc__(self):
+        cdef void** earlier
+        while self.newest:
+            earlier = <void**>self.newest[0]
+            free(self.newest)
+            self.newest = earlier
 
     cdef void* take(self, Py_ssize_t n_bytes) except NULL:
-        cdef bytearray memory = bytearray(n_bytes + 64)
-        cdef char* start = memory
-        self.owned.append(memory)
-        return start + (-<size_t>start & 63)
+        cdef void** memory = <void**>malloc(n_bytes + 64)
+        if not memory:
+            raise MemoryError(f"Could not allocate {n_bytes:,} bytes for a mixture's work space")
+        memory[0], self.newest = self.newest, memory
+        return <char*>memory + 64 - (<size_t>memory & 63)
 
     cdef vec* take_columns(self, Py_ssize_t count) except NULL:
         return <vec*>self.take(count * DEPTH * sizeof(vec))
+
+
+cdef inline void copy_column(vec* out, const vec* column) noexcept nogil:
+    # GCC would turn a loop into a memcpy by halves, which stalls the next load.
+    out[0], out[1], out[2], out[3] = column[0], column[1], column[2], column[3]
+
+
+cdef inline void fill_column(vec* out, real value) noexcept nogil:
+    out[0] = out[1] = out[2] = out[3] = splat(value)
 
 
 cdef inline void choose_strip_rows(
@@ -92,8 +109,7 @@ cdef inline void load_row_weights(
     if weights:
         load_strip(column, weights, 1, rows)
     else:
-        for t in range(DEPTH):
-            column[t] = splat(1)
+        fill_column(column, 1)
     for t in range(rows_left, STRIP):
         (<real*>column)[t] = 0
 
