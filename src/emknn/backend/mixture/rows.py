@@ -4,6 +4,7 @@ Every pass is a function of one block. Blocks run on threads inside each partiti
 converted to the working dtype one at a time, so X is never copied whole.
 """
 
+import math
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, partial
@@ -20,8 +21,8 @@ from emknn.backend.threads import check_n_jobs, cut, map_blocks, run_blocks
 Result = TypeVar("Result")
 
 _BLOCK_VALUES = 1 << 20  # the most values of X that are converted at once
-_FEWEST_CYCLES, _MOST_CYCLES = 1_500_000, 1_500_000_000  # in a block
-_BLOCKS_WANTED = 32
+_SHARED_FROM_CYCLES = 1_500_000  # less work is done before another thread has woken
+_MOST_CYCLES = 1_500_000_000  # in a block, so that Ctrl-C is seen in time
 _LABELLED_KEPT = 64  # rows of each class, from each partition, that every sample holds
 
 
@@ -43,11 +44,15 @@ class Effort(NamedTuple):
 
 
 def cut_rows(n: int, d: int, effort: Effort) -> list[slice]:
-    """Equal blocks, an even number of them if there are several."""
-    size = max(n // _BLOCKS_WANTED, _FEWEST_CYCLES // effort.cycles_per_row, effort.fewest_rows)
-    size = max(64, min(size, _BLOCK_VALUES // d, _MOST_CYCLES // effort.cycles_per_row))
-    count = 2 * round(n / size / 2)
-    return cut(n, -(-n // count)) if count else [slice(0, n)]
+    """Equal blocks, an even number if there are several. Both their number and their size grow as
+    the root of the work, which balances the cost of starting one against that of waiting for one.
+    """
+    cycles = n * effort.cycles_per_row
+    count = min(math.sqrt(cycles / _SHARED_FROM_CYCLES) * 2, n / effort.fewest_rows)
+    count = max(count, min(n / 64, max(n * d / _BLOCK_VALUES, cycles / _MOST_CYCLES)))
+    if cycles < _SHARED_FROM_CYCLES or count <= 1:
+        return [slice(0, n)]
+    return cut(n, math.ceil(n / (2 * round(count / 2))))
 
 
 def as_block(arrays: tuple, part: slice) -> Block:
@@ -188,7 +193,7 @@ class Rows:
 
     def _as_one_block(self, effort: Effort) -> Block | None:
         """Small problems skip the cutting, which would cost as much as the pass."""
-        small = self._whole and len(self._whole.X) * effort.cycles_per_row <= _FEWEST_CYCLES
+        small = self._whole and len(self._whole.X) * effort.cycles_per_row < _SHARED_FROM_CYCLES
         return self._whole if small else None
 
     def total(self, task: Callable[[Block], NDArray], effort: Effort) -> NDArray:

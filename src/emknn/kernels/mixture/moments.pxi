@@ -25,30 +25,62 @@ cdef inline Py_ssize_t moment_count(Py_ssize_t d, bint full) noexcept nogil:
 
 
 cdef inline vec strip_dot(const vec* a, const vec* b, vec start) noexcept nogil:
-    return (start + a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+    return start + a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
 
-cdef inline void sum_across_strip(
-    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares, bint full,
-    vec* centred,
+cdef inline vec strip_sum(const vec* a, vec start) noexcept nogil:
+    return start + ((a[0] + a[1]) + (a[2] + a[3]))
+
+
+cdef inline void sum_strip_diagonal(
+    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares
 ) noexcept nogil:
     cdef vec[DEPTH] r, e, weighted
-    cdef vec* second = sums + 1 + d
-    cdef Py_ssize_t a, b, u
+    cdef Py_ssize_t a, u
     copy_column(r, shares)
-    sums[0] = sums[0] + ((r[0] + r[1]) + (r[2] + r[3]))
+    sums[0] = strip_sum(r, sums[0])
     for a in range(d):
         centre_column(e, strip + a * DEPTH, centre[a])
         for u in range(DEPTH):
             weighted[u] = r[u] * e[u]
-        sums[1 + a] = sums[1 + a] + ((weighted[0] + weighted[1]) + (weighted[2] + weighted[3]))
-        if full:
-            for b in range(a):
-                second[b] = strip_dot(weighted, centred + b * DEPTH, second[b])
-            copy_column(centred + a * DEPTH, e)
-            second += a
-        second[0] = strip_dot(weighted, e, second[0])
-        second += 1
+        sums[1 + a] = strip_sum(weighted, sums[1 + a])
+        sums[1 + d + a] = strip_dot(weighted, e, sums[1 + d + a])
+
+
+cdef inline void sum_strip_full(
+    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares, vec* centred
+) noexcept nogil:
+    """Two rows of the triangle share each load of an earlier column."""
+    cdef vec[2][DEPTH] weighted
+    cdef vec[DEPTH] e
+    cdef vec* upper = sums + 1 + d
+    cdef vec* lower
+    cdef Py_ssize_t a, b, r, u
+    sums[0] = strip_sum(shares, sums[0])
+    if d % 2:
+        centre_column(e, strip, centre[0])
+        for u in range(DEPTH):
+            weighted[0][u] = shares[u] * e[u]
+        copy_column(centred, e)
+        sums[1], upper[0] = strip_sum(weighted[0], sums[1]), strip_dot(weighted[0], e, upper[0])
+        upper += 1
+    for a in range(d % 2, d, 2):
+        lower = upper + a + 1
+        for r in range(2):
+            centre_column(e, strip + (a + r) * DEPTH, centre[a + r])
+            for u in range(DEPTH):
+                weighted[r][u] = shares[u] * e[u]
+            copy_column(centred + (a + r) * DEPTH, e)
+            sums[1 + a + r] = strip_sum(weighted[r], sums[1 + a + r])
+            if r == 0:
+                upper[a] = strip_dot(weighted[0], e, upper[a])
+        lower[a], lower[a + 1] = (
+            strip_dot(weighted[0], e, lower[a]), strip_dot(weighted[1], e, lower[a + 1])
+        )
+        for b in range(a):
+            copy_column(e, centred + b * DEPTH)
+            upper[b], lower[b] = strip_dot(weighted[0], e, upper[b]), strip_dot(weighted[1], e, lower[b])
+        upper = lower + a + 2
 
 
 cdef inline void add_widened(double* sums, const real* values, Py_ssize_t count) noexcept nogil:
@@ -211,7 +243,8 @@ cdef class MomentSums:
 
     cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
         cdef const vec* column
-        cdef Py_ssize_t i, c
+        cdef vec* run
+        cdef Py_ssize_t i, c, d = self.d
         for i in range(shares.n_live):
             c = shares.live[i]
             column = shares.columns + c * DEPTH
@@ -221,12 +254,13 @@ cdef class MomentSums:
             if not strip.loaded:
                 load_strip(strip.columns, self.X, self.d, strip.rows)
                 strip.loaded = True
+            run = self.runs + c * self.width
             if not self.strips_in_run[c]:
-                memset(self.runs + c * self.width, 0, self.width * sizeof(vec))
-            sum_across_strip(
-                self.runs + c * self.width, strip.columns, self.d, self.centres + c * self.d,
-                column, self.full, self.work,
-            )
+                memset(run, 0, self.width * sizeof(vec))
+            if self.full:
+                sum_strip_full(run, strip.columns, d, self.centres + c * d, column, self.work)
+            else:
+                sum_strip_diagonal(run, strip.columns, d, self.centres + c * d, column)
             self.strips_in_run[c] += 1
             if self.strips_in_run[c] == STRIPS_IN_A_RUN:
                 self.end_run(c)
