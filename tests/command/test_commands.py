@@ -34,7 +34,7 @@ def test_classify_fills_the_blanks_and_keeps_the_rest(language, request, write, 
     assert [list(row.values())[:3] for row in result.rows] == corpus.rows
     assert column(result, "predicted_label") == corpus.truth
     assert all(1 / 3 < float(value) <= 1 for value in column(result, "confidence"))
-    assert "label lines" in result.stderr
+    assert "label rows" in result.stderr
     assert run("classify in.csv -j 1").stdout == result.stdout
 
 
@@ -56,7 +56,7 @@ def test_without_labels_it_says_which_rows_to_label(corpus, write, run):
     corpus.rows = corpus.rows[9:]
     write("in.csv", corpus.csv())
     message = run("classify in.csv -o out.csv", code=1).stderr
-    lines = map(int, re.findall(r"\d+", message.partition("on lines")[2]))
+    lines = map(int, re.findall(r"\d+", message.partition("label rows")[2]))
     assert len({corpus.truth[line + 7] for line in lines}) == 3
     assert os.listdir() == ["in.csv"]
 
@@ -81,7 +81,7 @@ def test_train_then_predict_in_batches(corpus, write, run, monkeypatch):
     assert gzip.decompress(Path("out.csv.gz").read_bytes())[3:] == whole.stdout_bytes
 
     write("bad.csv", corpus.csv() + "1,2,3,4\n")
-    assert "line 62" in run("predict model.emknn bad.csv -o part.csv", code=1).stderr
+    assert "row 62" in run("predict model.emknn bad.csv -o part.csv", code=1).stderr
     assert not Path("part.csv").exists()
     assert "never overwritten" in run("train in.csv -o in.csv", code=1).stderr
     assert "not an emknn model" in run("predict in.csv in.csv", code=1).stderr

@@ -62,6 +62,12 @@ def test_english_texts_with_chinese_labels_in_gb18030(write):
     assert read(write("in.csv", content, "gb18030")).labels.classes == ["体育", "财经"]
 
 
+def test_utf8_after_a_long_stretch_of_ascii(write, monkeypatch):
+    monkeypatch.setattr("emknn.command.tables.read.ENCODING_SAMPLE", 100)
+    path = write("in.csv", "text,label\n" + "plain,a\n" * 50 + "café,b\n")
+    assert read(path).samples[-1] == "café"
+
+
 def test_other_formats(corpus, write, monkeypatch):
     pandas = pytest.importorskip("pandas")
     monkeypatch.setattr(grid, "BATCH_BYTES", 2000)  # several batches
@@ -75,7 +81,7 @@ def test_other_formats(corpus, write, monkeypatch):
     path = write("in.jsonl", "\n\n".join(map(json.dumps, records)))
     for name in "in.parquet", "in.xlsx", "IN.TSV.GZ", "in.jsonl":
         assert_clean(read(path.with_name(name)), corpus)
-    assert read(path.with_name("in.xlsx")).table.lines[0] == 4
+    assert read(path.with_name("in.xlsx")).table.row_numbers[0] == 4
 
 
 def test_folder(write):
@@ -124,7 +130,7 @@ def test_minus_one_without_blanks_is_asked_about():
         ("in.csv", "", "empty"),
         ("in.csv", "text,label\n", "no rows"),
         ("in.csv", 'text,label\n"open,a\nnext,b\n', "line 2 is not valid CSV"),
-        ("in.csv", "text,label\nfine,a\none, two,b\n", "line 3 has 3 fields"),
+        ("in.csv", "text,label\nfine,a\none, two,b\n", "row 3 has 3 fields"),
         ("in.csv", "title,body,label\na,b,c\n", "--text-column.*'title', 'body', 'label'"),
         ("in.csv", "text,a,b\nx,1,2\ny,1,2\n", "--label-column.*'text', 'a', 'b'"),
         ("in.csv", "we go home,a\nwe stay here,b\nit is late,a\nno it is not,b\n", "no header"),
@@ -175,11 +181,11 @@ def test_numbers(content, write):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ('1,"1,234"\n2,5\n', "line 2, column 'y'.*'1,234'.*--decimal-comma"),
-        ("1,2\n3,\n", "line 3, column 'y': the value is missing"),
-        ("1,2\n3,inf\n", "line 3, column 'y'"),
-        ("1,$2\n3,$4\n", "line 2, column 'y'.*symbols"),
-        ("1,2\n1,3\n2,2\n4,1\n8,8\n", "line 6 holds the totals"),
+        ('1,"1,234"\n2,5\n', "row 2, column 'y'.*'1,234'.*--decimal-comma"),
+        ("1,2\n3,\n", "row 3, column 'y': the value is missing"),
+        ("1,2\n3,inf\n", "row 3, column 'y'"),
+        ("1,$2\n3,$4\n", "row 2, column 'y'.*symbols"),
+        ("1,2\n1,3\n2,2\n4,1\n8,8\n", "row 6 holds the totals"),
     ],
 )
 def test_doubtful_numbers_name_the_cell(rows, cause, write):

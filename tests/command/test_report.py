@@ -105,8 +105,8 @@ def test_a_large_input_is_sampled_with_its_labelled_rows(corpus, write, run, mon
     run("classify in.csv --report report.html")
     page = Path("report.html").read_text("utf-8")
     content = json.loads(re.search(r'json">(.*?)</script>', page)[1])
-    assert len(content["points"]["line"]) == 30
-    assert content["points"]["line"][:9] == list(range(2, 11))
+    assert len(content["points"]["number"]) == 30
+    assert content["points"]["number"][:9] == list(range(2, 11))
     assert sum(group["size"] for group in content["groups"]) == 60
 
 

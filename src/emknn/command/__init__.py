@@ -1,5 +1,7 @@
 """The `emknn` command. Nothing heavy is imported until a job needs it."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -10,4 +12,7 @@ def main() -> None:
     """Run the command on `sys.argv`, and exit."""
     # An exception, unlike the default action, lets half-written drafts be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports and tables make many objects but little garbage: collect seldom, and not at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     cli(prog_name="emknn")

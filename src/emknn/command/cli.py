@@ -140,7 +140,7 @@ def evaluate(**arguments: Any) -> None:
 
 @cli.command()
 @click.option(
-    "-k", "--clusters", type=click.IntRange(1), help="How many.  [default: chosen from the data]"
+    "-k", "--clusters", type=click.IntRange(1), help="How many.  [default: the best, up to 20]"
 )
 @click.option(
     "--covariance",
@@ -180,7 +180,7 @@ def cluster(**arguments: Any) -> None:
 @click.option(
     "--landmarks",
     type=click.IntRange(2),
-    help="Measure paths from only this many rows.  [default: all up to 5,000 rows, then 500]",
+    help="Measure paths from only this many rows.  [default: all up to 5,000 rows, then 200]",
 )
 @options.output
 @click.option(

@@ -67,6 +67,7 @@ def read_dataset(options: Input, needs_labels: bool) -> Dataset:
     if options.text_columns and options.columns:
         raise Refusal("give --text-column for texts or --columns for numbers, not both")
     table = read_table(options.source)
+    label: int | None
     if options.label_column:
         label = find.named_column(table, options.label_column, "--label-column")
     else:
@@ -122,14 +123,14 @@ def joined_texts(table: Table, columns: list[int]) -> list[str]:
 
 def _check_texts(table: Table, columns: list[int], texts: list[str]) -> None:
     empty = [
-        line for line, text in zip(table.lines, texts, strict=True) if not text or text.isspace()
+        n for n, text in zip(table.row_numbers, texts, strict=True) if not text or text.isspace()
     ]
     if len(empty) == len(texts):
         raise find.ask_for(
             table, f"the column {table.names[columns[0]]!r} is empty", "--text-column"
         )
     if empty:
-        note(f"No text in {count(len(empty), 'row')}, the first on line {empty[0]}.")
+        note(f"No text in {count(len(empty), 'row')}, first in row {empty[0]}.")
 
 
 def _named_numbers(table: Table, names: str) -> list[int]:

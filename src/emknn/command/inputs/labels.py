@@ -13,6 +13,8 @@ from emknn.command.tables.read import text_lines
 from emknn.command.tables.table import Source, as_text, plain
 from emknn.command.tables.write import FORMULA
 
+_MOST_NOTES = 10
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -39,13 +41,17 @@ def parse_labels(cells: list[Any], unlabelled: tuple[str, ...] = ()) -> Labels:
             "Give --unlabelled=-1 if it means no label, or --unlabelled= if it is a class"
         )
     keys = sorted(spellings.keys() - {"", *map(_key, unlabelled)})
-    classes, code_of = [], {}
+    classes: list[Any] = []
+    code_of: dict[str, int] = {}
     for code, key in enumerate(keys):
         usual = cell_of[spellings[key][0]]
         classes.append(usual if isinstance(usual, int | float) else as_text(usual).strip())
         code_of |= dict.fromkeys(spellings[key], code)
-        if len({text.strip() for text in spellings[key]}) > 1:
-            note(f"The labels {listing(spellings[key])} count as one class.")
+    varied = [spellings[key] for key in keys if len(set(map(str.strip, spellings[key]))) > 1]
+    for spelled in varied[:_MOST_NOTES]:
+        note(f"The labels {listing(spelled, 5)} count as one class.")
+    if len(varied) > _MOST_NOTES:
+        note(f"Likewise for {len(varied) - _MOST_NOTES:,} more.")
     return Labels(classes, np.array([code_of.get(text, -1) for text in texts], dtype=np.intp))
 
 

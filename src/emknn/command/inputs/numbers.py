@@ -58,7 +58,7 @@ def refuse_totals(table: Table, matrix: NDArray[Any]) -> None:
     named = any(plain(text) in ("total", "totals", "sum", "合计", "总计") for text in last)
     adds_up = np.isclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=1e-4, atol=0) & (matrix[-1] != 0)
     if len(matrix) > 4 and (adds_up.all() or (named and adds_up.any())):
-        raise Refusal(f"line {table.lines[-1]} holds the totals of the rows above. Delete it")
+        raise Refusal(f"row {table.row_numbers[-1]} holds the totals of the rows above. Delete it")
 
 
 def _is_numeric(table: Table, column: int) -> bool:
@@ -116,4 +116,6 @@ def _not_a_number(table: Table, row: int, column: int, text: str, decimal_comma:
         advice = f"Write it without thousands separators or symbols, like {example}"
         if "," in text and not decimal_comma:
             advice += ", or give --decimal-comma if the comma is the decimal mark"
-    return Refusal(f"line {table.lines[row]}, column {table.names[column]!r}: {problem}. {advice}")
+    return Refusal(
+        f"row {table.row_numbers[row]}, column {table.names[column]!r}: {problem}. {advice}"
+    )

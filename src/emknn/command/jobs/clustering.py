@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emknn
-from emknn.backend.text import latent_vectors, telling_terms
+from emknn.backend.text import telling_terms
 from emknn.command.console import Refusal, count, note, progress
 from emknn.command.inputs.dataset import Input, read_dataset
 from emknn.command.jobs import Settings
-from emknn.command.jobs.vectors import sparse_vectors, standardised
+from emknn.command.jobs.vectors import dense_vectors, sparse_vectors, standardised
 from emknn.command.report.clusters import write_cluster_report
 from emknn.command.tables.table import Table, table_of
 from emknn.command.tables.write import beside, check_format, check_outputs, write_tables
 
-TEXT_DIMENSIONS = 50
+MOST_CLUSTERS = 20  # unless asked for more: text can always be split further
+RESTARTS = 3
 
 
 def cluster(
@@ -41,7 +42,7 @@ def cluster(
     with progress(description="Clustering", total=2, unit=" stages") as bar:
         if data.is_text:
             weights, vectorizer = sparse_vectors(data, settings)
-            X = latent_vectors(weights, TEXT_DIMENSIONS, seed=settings.seed, n_jobs=settings.n_jobs)
+            X = dense_vectors(weights, settings)
             features = [f"latent_{number + 1}" for number in range(X.shape[1])]
             offset, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
         else:
@@ -85,6 +86,8 @@ def _fit(X: NDArray, clusters: int | None, covariance: str, settings: Settings) 
     return emknn.GaussianMixture(
         clusters or "auto",
         covariance_type=covariance,
+        n_init=RESTARTS if clusters else 1,
+        max_components=MOST_CLUSTERS,
         random_state=settings.seed,
         n_jobs=settings.n_jobs,
     ).fit(X)
@@ -102,4 +105,4 @@ def _covariance_table(mixture: Any, order: NDArray, features: list[str], scale: 
 
 
 def _with_features(table: Table, features: list[str], values: NDArray) -> Table:
-    return Table([*table.names, *features], [*table.columns, *values.T], table.lines)
+    return Table([*table.names, *features], [*table.columns, *values.T], table.row_numbers)

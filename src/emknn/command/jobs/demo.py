@@ -21,6 +21,7 @@ SUBPACKAGES = ("interpolate", "linalg", "ndimage", "optimize", "signal", "specia
 LABELS_PER_CLASS = 5
 DRAWS = 3
 # Examples and cross-references spell out the subpackage, which would give the answer away.
+_APPENDIX = re.compile(r"\n(?:See Also|Notes|References|Examples)\n")
 _GIVEAWAY = re.compile(rf"\b(?:scipy\.)?(?:{'|'.join(SUBPACKAGES)})\.(?=\w)|\bscipy\.\w+")
 
 
@@ -47,7 +48,7 @@ def scipy_docstrings() -> Dataset:
         for name in sorted(module.__all__):
             member = vars(module).get(name)
             if callable(member) and (docstring := inspect.getdoc(member)):
-                text = _GIVEAWAY.sub("", docstring.partition("\nExamples\n")[0])
+                text = _GIVEAWAY.sub("", _APPENDIX.split(docstring)[0])
                 found.setdefault(re.sub(r"\n-{3,}", ":", text), (name, subpackage))
     if len({subpackage for _, subpackage in found.values()}) < len(SUBPACKAGES):
         raise Refusal("the demo reads SciPy's docstrings, which Python's -OO option removes")

@@ -8,16 +8,15 @@ from numpy.typing import NDArray
 
 import emknn
 from emknn.backend.files import write_whole
-from emknn.backend.text import latent_vectors
 from emknn.command.console import Refusal, count, from_extra, note, progress
 from emknn.command.inputs.dataset import Dataset, Input, read_dataset
 from emknn.command.jobs import Settings
-from emknn.command.jobs.vectors import sparse_vectors, standardised
+from emknn.command.jobs.vectors import dense_vectors, sparse_vectors, standardised
 from emknn.command.report.page import colour
 from emknn.command.tables.write import beside, check_format, check_outputs, write_tables
 
 EXACT_ROWS = 5000
-LANDMARKS = 500
+LANDMARKS = 200
 LONGEST_LEGEND = 30
 # Without these entries the files would carry the time at which they were made.
 _PICTURE_METADATA = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
@@ -59,8 +58,7 @@ def embed(
 
     with progress(description="Embedding", total=2, unit=" stages") as bar:
         if data.is_text:
-            weights, _ = sparse_vectors(data, settings)
-            X = latent_vectors(weights, seed=settings.seed, n_jobs=settings.n_jobs)
+            X = dense_vectors(sparse_vectors(data, settings)[0], settings)
         else:
             X = standardised(data, settings.standardise)[0]
         bar.update()

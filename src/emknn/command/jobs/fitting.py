@@ -16,12 +16,18 @@ from emknn.command.jobs.vectors import sparse_vectors, standardised
 from emknn.estimators.method import suggest_rows
 
 N_SUGGESTIONS = 10
+MOST_CLASSES = 5000
 
 
 def usable_labels(data: Dataset, settings: Settings) -> Labels:
     """The dataset's labels; if they are too few to learn from, say which rows to label."""
     labels = data.labels
     assert labels is not None
+    if len(labels.classes) > MOST_CLASSES:
+        raise Refusal(
+            f"there are {len(labels.classes):,} different labels, over the limit of "
+            f"{MOST_CLASSES:,}. If that is the wrong column, name another with --label-column"
+        )
     if len(labels.classes) >= 2:
         return labels
     problem = f"every label is {listing(labels.names)}" if labels.classes else "no row has a label"
@@ -30,13 +36,13 @@ def usable_labels(data: Dataset, settings: Settings) -> Labels:
     if blank.sum() > N_SUGGESTIONS:
         vectors = sparse_vectors(data, settings)[0] if data.is_text else standardised(data)[0]
         rows = suggest_rows(vectors, N_SUGGESTIONS, exclude=np.flatnonzero(~blank))
-        message += f" Varied rows to label first are on lines {_lines(data, rows)}"
+        message += f" For a varied start, label rows {_numbers(data, rows)}"
     raise Refusal(message)
 
 
 def fit_method(data: Dataset, y: Any, settings: Settings, keep_documents: bool = False) -> Any:
     """A TextClassifier or an EMKNNClassifier, fitted to the samples and `y`."""
-    shared = {
+    shared: dict[str, Any] = {
         "verbose": sys.stderr.isatty(),
         "random_state": settings.seed,
         "n_jobs": settings.n_jobs,
@@ -66,8 +72,8 @@ def note_fit(data: Dataset, labels: Labels, model: Any, suggestions: NDArray) ->
             f"Estimated accuracy: about {model.held_out_accuracy_:.0%}, on labels held out in turn."
         )
     if len(suggestions):
-        note(f"To improve it, label lines {_lines(data, suggestions)} and run again.")
+        note(f"To improve it, label rows {_numbers(data, suggestions)} and run again.")
 
 
-def _lines(data: Dataset, rows: NDArray) -> str:
-    return ", ".join(str(data.table.lines[row]) for row in rows)
+def _numbers(data: Dataset, rows: NDArray) -> str:
+    return ", ".join(str(data.table.row_numbers[row]) for row in rows)

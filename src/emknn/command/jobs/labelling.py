@@ -72,10 +72,10 @@ def _predicted_batches(classifier: Any, given: Input, threshold: float) -> Itera
     is_text = isinstance(classifier, emknn.TextClassifier)
     # Columns are matched by name here, so the estimator need not ask for a data frame.
     names = vars(classifier).pop("feature_names_in_", None)
-    classes, columns, n_rows = classifier.classes_.tolist(), [], 0
+    classes, n_rows = classifier.classes_.tolist(), 0
     with progress(description="Labelling", unit=" rows", unit_scale=True) as bar:
         for table in read_batches(given.source):
-            if not columns:
+            if not n_rows:
                 columns = _texts(table, given) if is_text else _features(table, classifier, names)
             if is_text:
                 samples: Any = joined_texts(table, columns)

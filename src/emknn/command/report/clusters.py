@@ -33,7 +33,7 @@ def write_cluster_report(
     to_label = np.array(list(dict.fromkeys(typical[:100].tolist())))
     rows = document_map.rows_to_show(n, to_label[:0], to_label, settings.seed)
     mapped = np.union1d(rows, typical)
-    axes = document_map.positions(X[mapped], settings)
+    axes = document_map.positions(X[mapped], groups[mapped], settings)
     shares = responsibilities[rows]
     ranks = np.argsort(-shares, axis=1, kind="stable")[:, : document_map.VOTES].tolist()
 

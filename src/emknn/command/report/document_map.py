@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import leaves_list, linkage
 
 import emknn
 from emknn.command.inputs.dataset import Dataset
@@ -15,7 +16,7 @@ MOST_ROWS = 4000
 EXACT_ROWS = 1000
 LANDMARKS = 200
 NEIGHBOURS = 15
-AXES = 3
+AXES = 24
 VOTES = 4
 EXCERPT_BYTES = 420  # with at most 4,000 rows and 4 voters each, the page stays under 10 MB
 
@@ -29,14 +30,18 @@ def rows_to_show(n_rows: int, labelled: NDArray, required: NDArray, seed: int) -
     return np.sort(np.argsort(priority, kind="stable")[:MOST_ROWS])
 
 
-def positions(vectors: NDArray, settings: Settings) -> NDArray[np.int64]:
-    """Isomap coordinates (axes, rows), as whole numbers within ±10,000 to keep the page small."""
+def positions(vectors: NDArray, groups: NDArray, settings: Settings) -> NDArray[np.int64]:
+    """Two or four map axes (axes, rows), as whole numbers within ±10,000 to keep the page small.
+
+    The last two are the first of an Isomap. Those show three groups apart at best, so with more
+    groups a better view of the same Isomap comes before them.
+    """
     n, d = vectors.shape
-    placed = np.zeros((n, AXES if min(n - 1, d) >= AXES else 2))
+    placed = np.zeros((n, AXES))
     if d <= 2:
         placed[:, :d] = vectors - vectors.mean(axis=0)  # a plane needs no unfolding
     elif np.ptp(vectors, axis=0).any():
-        axes = min(AXES, n - 1)
+        axes = min(AXES, d, max(1, n // 10) + 1, n - 1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # separate groups are bridged, which suits a picture
             placed[:, :axes] = emknn.Isomap(
@@ -45,7 +50,22 @@ def positions(vectors: NDArray, settings: Settings) -> NDArray[np.int64]:
                 n_landmarks=LANDMARKS if n > EXACT_ROWS else None,
                 n_jobs=settings.n_jobs,
             ).fit_transform(vectors)
-    return np.rint(placed.T * 10_000 / np.abs(placed).max(axis=0).clip(1e-300)[:, None]).astype(int)
+    views = placed[:, :2]
+    if d > 2 and len(np.unique(groups)) > 3:
+        views = np.hstack([_spread_view(placed, groups), views])
+    return np.rint(views * 10_000 / np.abs(views).max(axis=0).clip(1e-300)).T.astype(np.int64)
+
+
+def _spread_view(placed: NDArray, groups: NDArray) -> NDArray:
+    """The linear map to a plane that comes closest to putting the groups evenly on a circle."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = np.array([placed[groups == group].mean(axis=0) for group in range(len(sizes))])
+    tour = leaves_list(linkage(means, "average", optimal_ordering=len(means) < 200))
+    angles = (2 * np.pi * np.argsort(tour) / len(sizes))[groups]  # like groups lie side by side
+    weights = sizes[groups, None] ** -0.5  # each group counts the same
+    design = np.c_[placed, np.ones(len(placed))]
+    circle = np.c_[np.cos(angles), np.sin(angles)]
+    return design @ np.linalg.lstsq(design * weights, circle * weights)[0]
 
 
 def excerpt(data: Dataset, row: int, n_bytes: int = EXCERPT_BYTES) -> str:
@@ -62,7 +82,7 @@ def points(data: Dataset, rows: NDArray, axes: NDArray, **columns: Any) -> dict[
     """The map's rows, one list for each property."""
     return {
         "axes": axes.tolist(),
-        "line": [data.table.lines[row] for row in rows],
+        "number": [data.table.row_numbers[row] for row in rows],
         "text": [excerpt(data, row) for row in rows],
         **columns,
     }

@@ -1,20 +1,20 @@
 // The map: draws one step of the method, and explains the row that is pointed at.
 const canvas = byId("canvas");
 const pen = canvas.getContext("2d");
-const rows = [...points.line.keys()];
-const AXIS_PAIRS = points.axes.length > 2 ? [[0, 1], [0, 2], [1, 2]] : [[0, 1]];
+const rows = [...points.number.keys()];
 const DOT = Math.min(5, Math.max(2.1, 110 / Math.sqrt(rows.length)));
 const LARGEST = prototypes.size.reduce((a, b) => Math.max(a, b), 1);
 const MARGIN = 22;
 // `merged` runs from 0 (rows in place) to 1 (rows drawn into their prototypes).
-const view = { step: "given", merged: 0, pair: 0, zoom: 1, pan: [0, 0], group: null, pinned: null, row: null };
+const view = { step: "given", merged: 0, axis: 0, zoom: 1, pan: [0, 0], group: null, pinned: null, row: null };
 let rowAt = [];
 let prototypeAt = [];
 let frame = 0;
 
 function layOut() {
   const size = [canvas.clientWidth, canvas.clientHeight];
-  const scales = AXIS_PAIRS[view.pair].map((axis, side) => {
+  const scales = [0, 1].map((side) => {
+    const axis = view.axis + side;
     // Fit to all but the few farthest rows, which would squeeze the rest; zooming out shows them.
     const sorted = Int32Array.from(points.axes[axis]).sort();
     const strays = Math.floor(sorted.length / 1000);
@@ -153,7 +153,7 @@ function explain(i) {
   );
   byId("detail").replaceChildren(
     pair(element("b", {}, groupName(points.group[i])), styled("soft", certainty)),
-    element("div", { className: "soft" }, `Line ${points.line[i]}`, ...(hidden ? [" · hidden label: ", groupName(points.truth[i])] : [])),
+    element("div", { className: "soft" }, `Row ${points.number[i]}`, ...(hidden ? [" · hidden label: ", groupName(points.truth[i])] : [])),
     element("blockquote", { dir: "auto" }, points.text[i] || "(no text)"),
     element("h3", {}, votes.length ? prototypes.heading : "No prototype is similar to it"),
     ...votes,
@@ -211,9 +211,10 @@ canvas.onkeydown = ({ key }) => {
 };
 byId("zoom-in").onclick = () => zoomBy(2);
 byId("zoom-out").onclick = () => zoomBy(0.5);
-byId("turn").hidden = AXIS_PAIRS.length === 1;
+byId("turn").hidden = points.axes.length === 2;
 byId("turn").onclick = () => {
-  view.pair = (view.pair + 1) % AXIS_PAIRS.length;
+  view.axis = 2 - view.axis;
+  byId("turn").ariaPressed = String(view.axis === 0);
   layOut();
 };
 content.steps.forEach(([, name], n) => {

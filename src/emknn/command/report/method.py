@@ -41,7 +41,7 @@ def write_method_report(
     number = {prototype: place for place, prototype in enumerate(shown.tolist())}
     anchors = model.prototype_rows_[shown]
     mapped = np.union1d(rows, anchors)
-    axes = document_map.positions(model.embedding_[mapped], settings)
+    axes = document_map.positions(model.embedding_[mapped], model.transduction_[mapped], settings)
 
     terms = model.top_terms(8) if data.is_text else {}
     sizes = np.bincount(final[final >= 0], minlength=n_classes)
@@ -123,7 +123,7 @@ def _steps(n: int, n_labelled: int, n_prototypes: int) -> list[list[str]]:
         [
             "final",
             "The final labels",
-            "Every row has a class. The paler the dot, the less certain.",
+            "The paler a dot, the less certain its class. Ringed dots had a label.",
         ],
     ]
 

@@ -1,5 +1,5 @@
 // The heading, and everything below the map.
-const PLOT = { width: 560, height: 190, left: 56, right: 12, top: 14, bottom: 38 };
+const PLOT = { width: 560, height: 190, left: 70, right: 12, top: 14, bottom: 38 };
 const WIDEST_MATRIX = 40;
 const plotX = (share) => PLOT.left + share * (PLOT.width - PLOT.left - PLOT.right);
 const plotY = (share) => PLOT.height - PLOT.bottom - share * (PLOT.height - PLOT.top - PLOT.bottom);
@@ -61,7 +61,8 @@ function showCurve() {
   const marks = [shape("polyline", { points: places.join(" "), fill: "none", stroke: "var(--accent)", "stroke-width": 2 })];
   if (curve.length <= 40) marks.push(...places.map(([cx, cy]) => shape("circle", { cx, cy, r: 3, fill: "var(--accent)" })));
   const xTicks = [...curve.keys()].filter((step) => step % Math.ceil(curve.length / 10) === 0).map((step) => [across(step), step + 1]);
-  const yTicks = (high > low ? [0, 0.5, 1] : [0]).map((at) => [at, (low + at * (high - low)).toPrecision(5)]);
+  const decimals = Math.min(5, Math.max(0, 1 - Math.floor(Math.log10(high - low || 1))));
+  const yTicks = (high > low ? [0, 0.5, 1] : [0]).map((at) => [at, (low + at * (high - low)).toFixed(decimals)]);
   const summary = "The mean log-likelihood of a row at each step: the higher, the better the mixture fits.";
   section("curve", "The EM curve", summary, plot("EM step", xTicks, yTicks, marks));
 }
@@ -92,8 +93,8 @@ function showNext() {
     byId("map").scrollIntoView();
   };
   const columns = [
-    ["line", "number", (i) => element("button", { onclick: show(i), title: "Show on the map" }, points.line[i])],
-    ["row", "text", (i) => element("bdi", {}, points.text[i])],
+    ["row", "number", (i) => element("button", { onclick: show(i), title: "Show on the map" }, points.number[i])],
+    ["content", "text", (i) => element("p", { dir: "auto" }, points.text[i])],
     ["now in", "", (i) => groupName(points.group[i])],
     ["confidence", "number", (i) => percent(points.confidence[i])],
   ];

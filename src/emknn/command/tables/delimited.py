@@ -24,7 +24,7 @@ def read_delimited(lines: Iterator[str], source: Source) -> Iterator[Table]:
             break
     separators = "\t,;|" if format_of(source.path)[0] == ".tsv" else ",;\t|"
     if sample and len(hint := sample[0].strip("\r\n")) == 5 and hint.lower().startswith("sep="):
-        separators, sample[0] = hint[4], "\n"  # Excel's way to name the separator
+        separators = sample.pop(0)[4]  # Excel's way to name the separator
     dialect = max((_try(sample, s, source) for s in separators), key=lambda trial: trial[0])[1]
     if dialect["delimiter"] == "\t" and _has_stray_quotes(sample, dialect):
         dialect["quoting"] = csv.QUOTE_NONE  # many programs write TSV without any quoting
@@ -36,8 +36,8 @@ def _rows(lines: Iterable[str], dialect: dict[str, Any], strict: bool = True) ->
     reader = csv.reader(lines, strict=strict, **dialect)
     line = 1
     try:
-        for cells in reader:
-            yield line, cells
+        for row in enumerate(reader, 1):
+            yield row
             line = reader.line_num + 1
     except csv.Error as error:
         raise Refusal(

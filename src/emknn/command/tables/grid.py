@@ -7,7 +7,7 @@ from typing import Any
 from emknn.command.console import Refusal, count, note
 from emknn.command.tables.table import LABEL_NAMES, TEXT_NAMES, Source, Table, as_text, plain
 
-Row = tuple[int, list[Any]]  # line number, cells
+Row = tuple[int, list[Any]]  # row number, cells
 HEADER_WINDOW = 30
 BATCH_BYTES = 8_000_000
 _CELL_BYTES = 64  # a Python object and the pointer to it
@@ -65,37 +65,37 @@ def tables_of(rows: Iterator[Row], source: Source, open_ended: bool) -> Iterator
     header = find_header(window, source)
     if header is None:
         return
-    line, cells = window[header]
+    number, cells = window[header]
     names, first = [as_text(cell) for cell in cells], header + 1
     if _is_data(filled(cells)):
         note("The first row holds only numbers, so it is read as data, not as a header.")
         names, first = numbered_names(len(cells)), header
     if skipped := sum(bool(filled(cells)) for _, cells in window[:header]):
-        note(f"The table starts on line {line}; left out {count(skipped, 'row')} above it.")
+        note(f"The table starts in row {number}; left out {count(skipped, 'row')} above it.")
     body = chain(window[first:], rows)
     yield from batched(names, _of_width(body, len(names)) if open_ended else body)
 
 
 def batched(names: list[str], rows: Iterable[Row]) -> Iterator[Table]:
     """Tables of bounded size from rows of equal width, without the empty rows."""
-    lines: list[int] = []
+    numbers: list[int] = []
     batch: list[list[Any]] = []
     n_bytes = 0
-    for line, cells in rows:
+    for number, cells in rows:
         try:
             joined = "".join(cells)
         except TypeError:
             joined = "".join(map(as_text, cells))
         if not joined or joined.isspace():
             continue
-        lines.append(line)
+        numbers.append(number)
         batch.append(cells)
         n_bytes += len(joined) + _CELL_BYTES * len(cells)
         if n_bytes >= BATCH_BYTES:
-            yield Table(names, list(map(list, zip(*batch, strict=True))), lines, n_bytes)
-            lines, batch, n_bytes = [], [], 0
+            yield Table(names, list(map(list, zip(*batch, strict=True))), numbers, n_bytes)
+            numbers, batch, n_bytes = [], [], 0
     if batch:
-        yield Table(names, list(map(list, zip(*batch, strict=True))), lines, n_bytes)
+        yield Table(names, list(map(list, zip(*batch, strict=True))), numbers, n_bytes)
 
 
 def numbered_names(width: int) -> list[str]:
@@ -104,15 +104,15 @@ def numbered_names(width: int) -> list[str]:
 
 
 def _of_width(rows: Iterable[Row], width: int) -> Iterator[Row]:
-    for line, cells in rows:
+    for number, cells in rows:
         if len(cells) != width:
             if filled(cells[width:]):
                 raise Refusal(
-                    f"line {line} has {len(cells)} fields, but the header has {width}. Put text "
+                    f"row {number} has {len(cells)} fields, but the header has {width}. Put text "
                     "that holds the separator in double quotes, and give every column a name"
                 )
             cells = cells[:width] + [""] * (width - len(cells))
-        yield line, cells
+        yield number, cells
 
 
 def _is_data(texts: list[str]) -> bool:

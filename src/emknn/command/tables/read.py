@@ -15,11 +15,11 @@ import numpy as np
 from emknn.backend.memory import require_memory
 from emknn.command.console import Refusal, count, from_extra, listing, note, progress
 from emknn.command.tables.delimited import MAX_LINE, read_delimited
-from emknn.command.tables.grid import BATCH_BYTES, Row, batched, numbered_names
+from emknn.command.tables.grid import BATCH_BYTES, batched, numbered_names
 from emknn.command.tables.table import Source, Table, format_of, plain
 from emknn.command.tables.workbook import read_workbook
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 ENCODING_SAMPLE = 16_000_000
 # Left out of the sample: pages of English would outweigh a few Chinese labels.
 _PLAIN_RUN = re.compile(rb"(?<=[\n -~]{3})[\n -~]+(?=[\n -~]{3})")
@@ -59,7 +59,7 @@ def read_table(source: Source) -> Table:
     if len(batches) == 1:
         return batches[0]
     columns = [_join(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
-    return Table(batches[0].names, columns, [line for batch in batches for line in batch.lines])
+    return Table(batches[0].names, columns, [n for batch in batches for n in batch.row_numbers])
 
 
 def _join(parts: tuple[Any, ...]) -> Any:
@@ -144,8 +144,8 @@ def _read_parquet(source: Source) -> Iterator[Table]:
     with parquet.ParquetFile(source.path, buffer_size=1 << 20, pre_buffer=False) as file:
         start = 1
         for batch in file.iter_batches(batch_size=16_384):
-            lines = range(start, start + len(batch))
-            yield Table(batch.schema.names, batch.columns, lines, batch.nbytes)
+            numbers = range(start, start + len(batch))
+            yield Table(batch.schema.names, batch.columns, numbers, batch.nbytes)
             start += len(batch)
 
 
@@ -164,8 +164,8 @@ def _read_array(source: Source) -> Iterator[Table]:
 def _read_folder(source: Source) -> Iterator[Table]:
     skipped: list[str] = []
 
-    def rows() -> Iterator[Row]:
-        for number, path in enumerate(sorted(source.path.rglob("*")), 1):
+    def rows() -> Iterator[list[str]]:
+        for path in sorted(source.path.rglob("*")):
             name = path.relative_to(source.path)
             if not path.is_file() or any(p.startswith((".", "__MACOSX")) for p in name.parts):
                 continue
@@ -176,13 +176,13 @@ def _read_folder(source: Source) -> Iterator[Table]:
                 label = name.parts[0] if len(name.parts) > 1 else ""
                 label = "" if plain(label) in UNLABELLED_FOLDERS else label
                 try:
-                    yield number, [name.as_posix(), data.decode(encoding), label]
+                    yield [name.as_posix(), data.decode(encoding), label]
                 except UnicodeError:
                     raise Refusal(f"{name} is not in the encoding {encoding}") from None
             else:
                 skipped.append(name.as_posix())
 
-    yield from batched(["file", "text", "label"], rows())
+    yield from batched(["file", "text", "label"], enumerate(rows(), 2))  # as in the output
     if skipped:
         note(f"Left out {count(len(skipped), 'file')} of other than text: {listing(skipped, 5)}.")
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from emknn.command.console import note
 
 TEXT_NAMES = (
@@ -36,17 +38,17 @@ class Table:
     """Named columns of equal length.
 
     A column is a list, or a NumPy or Arrow array, which keeps its type on the way to the output.
-    `lines` gives each row's line (or row) number in the file, for messages, and `n_bytes` is
-    roughly the memory that the cells take.
+    `row_numbers` are those that a spreadsheet would show for the file, and `n_bytes` is roughly
+    the memory that the cells take.
     """
 
     names: list[str]
     columns: list[Any]
-    lines: Sequence[int]
+    row_numbers: Sequence[int]
     n_bytes: int = 0
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.row_numbers)
 
     def cells(self, column: int) -> list[Any]:
         """A column as Python values."""
@@ -55,6 +57,10 @@ class Table:
 
     def texts(self, column: int) -> list[str]:
         """A column as strings; a missing value is empty."""
+        values = self.columns[column]
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+            numbers = values if values.dtype == np.float32 else values.tolist()  # shortest digits
+            return list(map(as_text if np.isnan(values).any() else str, numbers))
         return [cell if type(cell) is str else as_text(cell) for cell in self.cells(column)]
 
     def with_columns(self, added: dict[str, Any], quiet: bool = False) -> "Table":

@@ -1,9 +1,7 @@
 """Write a stream of tables in the format that the output's name asks for."""
 
-import csv
 import datetime
 import gzip
-import io
 import json
 import math
 import os
@@ -17,14 +15,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from emknn.backend.files import write_whole
 from emknn.command.console import Refusal, from_extra
 from emknn.command.tables.table import Table, as_text, format_of
 
 # What a spreadsheet would run: a leading = + - or @, unless the cell is only a number or signs.
 FORMULA = re.compile(r"\s*(?![-+]+\Z|[-+][\d.,]+(?:[eE][-+]?\d+)?%?\s*\Z)[-+=@]")
+_MAYBE_FORMULA = re.compile(r"\0\s*(?:[+=@]|-(?![\d.]+\0))")  # in a column joined by NULs
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _LIBRARIES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow.parquet"}
 
@@ -99,27 +96,24 @@ def _write_delimited(
     separator: str = ",",
     mark: bool = True,
 ) -> None:
-    def write(columns: list[list[str]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows(zip(*columns, strict=True))
-        stream.write(text.getvalue().encode(errors="replace"))
-
     if mark:
         stream.write("\ufeff".encode())  # without it, Excel reads UTF-8 as the local code page
-    write([[name] for name in _defused(names)])
+    stream.write((separator.join(_fields(names, separator)) + "\n").encode(errors="replace"))
     for table in tables:
-        write([_fields(table, column) for column in range(len(names))])
+        columns = [_fields(table.texts(column), separator) for column in range(len(names))]
+        lines = map(separator.join, zip(*columns, strict=True))
+        stream.write(("\n".join(lines) + "\n").encode(errors="replace"))
 
 
-def _fields(table: Table, column: int) -> list[str]:
-    values = table.columns[column]
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-        return table.texts(column)
-    return _defused(table.texts(column))
-
-
-def _defused(texts: list[str]) -> list[str]:
-    return ["'" + text if FORMULA.match(text) else text for text in texts]
+def _fields(texts: list[str], separator: str) -> list[str]:
+    """Cells guarded and quoted. By the column, this is several times as fast as csv.writer."""
+    joined = "\0".join(["", *texts])
+    if _MAYBE_FORMULA.search(joined):
+        texts = ["'" + text if FORMULA.match(text) else text for text in texts]
+    if any(character in joined for character in separator + '"\r\n'):
+        special = re.compile(f'[{separator}"\r\n]').search
+        texts = ['"' + text.replace('"', '""') + '"' if special(text) else text for text in texts]
+    return texts
 
 
 def _write_json_lines(stream: BinaryIO, names: list[str], tables: Iterator[Table]) -> None:
