@@ -25,7 +25,9 @@ def faiss_flat(X, metric):
     import faiss
 
     faiss.omp_set_num_threads(THREADS)
-    index = faiss.IndexFlat(X.shape[1], faiss.METRIC_L1 if metric == "manhattan" else faiss.METRIC_L2)
+    index = faiss.IndexFlat(
+        X.shape[1], faiss.METRIC_L1 if metric == "manhattan" else faiss.METRIC_L2
+    )
     index.add(X)
     return lambda queries, k: index.search(queries, k)[1]
 
@@ -69,5 +71,10 @@ def sparse_dot_topn(X, metric):
 
 FLOAT64 = {"scikit-learn": scikit_learn, "oneDAL": onedal}
 FLOAT32 = FLOAT64 | {"faiss": faiss_flat}  # faiss has no float64
-TREES = {"scikit-learn": scikit_learn, "cKDTree": ckdtree, "pykdtree": pykdtree, "pynanoflann": pynanoflann}
+TREES = {
+    "scikit-learn": scikit_learn,
+    "cKDTree": ckdtree,
+    "pykdtree": pykdtree,
+    "pynanoflann": pynanoflann,
+}
 SPARSE = {"scikit-learn": scikit_learn, "sparse_dot_topn": sparse_dot_topn}

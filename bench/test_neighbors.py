@@ -40,7 +40,9 @@ def tf_idf(folder, name):
         rows = list(csv.DictReader(file))
     train, test = ([r["text"] for r in rows if r["split"] == split] for split in ("train", "test"))
     features = {"analyzer": "char", "ngram_range": (1, 2)} if name == "zh_titles" else {}
-    vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5, dtype=np.float32, **features)
+    vectorizer = TfidfVectorizer(
+        sublinear_tf=True, min_df=2, max_df=0.5, dtype=np.float32, **features
+    )
     return vectorizer.fit_transform(train), vectorizer.transform(test)
 
 
@@ -51,7 +53,9 @@ def same_distances(X, queries, metric):
         for q in range(0, queries.shape[0], 1 + queries.shape[0] // 100):
             chosen = np.atleast_1d(theirs[q])
             rows = [queries[[q]], X[chosen[chosen >= 0]]]
-            true = np.sort(cdist(*(r.toarray() if issparse(r) else r for r in rows), SCIPY[metric])[0])
+            true = np.sort(
+                cdist(*(r.toarray() if issparse(r) else r for r in rows), SCIPY[metric])[0]
+            )
             np.testing.assert_allclose(ours[0][q, : len(true)], true, rtol=1e-4, atol=1e-6)
             assert (ours[0][q, : len(true)] <= true + 1e-9).all()
 
@@ -95,7 +99,9 @@ def test_knn_manhattan(search_race):
 
 
 @pytest.mark.parametrize("make", [uniform, clustered])
-@pytest.mark.parametrize(("n", "m", "d"), [(500_000, 500_000, 2), (500_000, 500_000, 3), (100_000, 20_000, 8)])
+@pytest.mark.parametrize(
+    ("n", "m", "d"), [(500_000, 500_000, 2), (500_000, 500_000, 3), (100_000, 20_000, 8)]
+)
 def test_knn_few_dimensions(search_race, make, n, m, d):
     search_race(*make(n, m, d), peers.TREES, "2x")
 
@@ -141,7 +147,10 @@ def test_knn_fitted(race, request, data, m):
 def test_predict_one_row(race, d):
     X, query = gaussian(1000, 1, d, np.float64)
     y = np.arange(1000) % 2
-    ours, theirs = emknn.KNeighborsClassifier().fit(X, y), neighbors.KNeighborsClassifier().fit(X, y)
+    ours, theirs = (
+        emknn.KNeighborsClassifier().fit(X, y),
+        neighbors.KNeighborsClassifier().fit(X, y),
+    )
     calls = {"scikit-learn": partial(theirs.predict, query)}
     race(partial(ours.predict, query), calls, np.testing.assert_array_equal, "10x")
 

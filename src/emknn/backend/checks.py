@@ -88,13 +88,28 @@ def as_count(value: Any, name: str, lowest: int = 1) -> int:
     return int(value)
 
 
+def _check_compressed(X: Any) -> None:
+    major, minor = X.shape if X.format == "csr" else X.shape[::-1]
+    starts, indices = X.indptr, X.indices
+    if not all(a.ndim == 1 and a.dtype.kind == "i" for a in (starts, indices)):
+        raise ValueError("indptr and indices must be 1-D arrays of integers")
+    if len(starts) != major + 1 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise ValueError(f"indptr must be {major + 1} numbers that start at 0 and do not decrease")
+    if X.data.shape != indices.shape or starts[-1] > len(indices):
+        raise ValueError("indices and data must be equally long, and reach the end of indptr")
+    used = indices[: starts[-1]]
+    if len(used) and not 0 <= used.min() <= used.max() < minor:
+        raise ValueError(f"indices must be from 0 to {minor - 1}")
+
+
 def check_sparse_structure(X: Any, name: str) -> None:
     """Refuse index arrays that point outside the matrix: SciPy's own loops would crash on them."""
     try:
-        if X.format in {"csr", "csc", "bsr"}:
+        if X.format in {"csr", "csc"} and X.ndim == 2:
+            _check_compressed(X)
+        elif X.format == "bsr":  # on a new object over the same arrays, as the check may recast
             if (np.diff(X.indptr) < 0).any():
                 raise ValueError("indptr must not decrease")
-            # On a new object over the same arrays, because the check may recast them.
             type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format(full_check=True)
         elif X.format == "coo":
             type(X)((X.data, X.coords), shape=X.shape)
@@ -110,7 +125,7 @@ def as_csr(X: Any, name: str = "X", dtype: DTypeLike | None = None) -> Any:
     if max(X.shape) > LARGEST_INDEX:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {LARGEST_INDEX:,} each way")
     check_sparse_structure(X, name)
-    matrix = csr_array(X)
+    matrix = csr_array(X)  # a new object, without entries past the end of indptr
     matrix.data = contiguous(as_numbers(matrix.data, name), dtype)
     if not matrix.has_canonical_format:
         # Transposing twice sorts in linear time, but takes memory for each column.

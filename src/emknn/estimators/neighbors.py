@@ -1,6 +1,7 @@
 """Drop-ins for scikit-learn's NearestNeighbors and KNeighborsClassifier."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -19,8 +20,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from emknn.backend.checks import as_count, check_sparse_structure, contiguous, is_sparse
 from emknn.backend.neighbors.metrics import CODES, Code, Measure, Metric, resolve_metric
+from emknn.backend.neighbors.rows import as_table
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.neighbors.votes import best_classes, sum_by_class
+from emknn.backend.partitions import is_dask, map_rows
 
 _PLAIN = (np.ndarray, csr_matrix, csr_array)
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -29,7 +32,7 @@ _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 class _Neighbors(MultiOutputMixin, BaseEstimator):
     """Holds the rows, and answers for the k nearest."""
 
-    n_neighbors: int
+    n_neighbors: int | None
     algorithm: str
     leaf_size: int
     metric: Any
@@ -46,6 +49,9 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
         if plain and X.shape[1] == self.n_features_in_:
             return X
+        if is_dask(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_table(X, "X")
         if is_sparse(X):
             check_sparse_structure(X, "X")
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
@@ -154,8 +160,8 @@ class NearestNeighbors(_Neighbors):
     def __init__(
         self,
         *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
+        n_neighbors: int | None = 5,
+        radius: float | None = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",
@@ -331,11 +337,22 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
 
     def _with_prior(self, scores: NDArray, output: int) -> NDArray:
         """Queries that got no vote score the classes' shares of the training rows."""
-        voted = scores.any(1)
-        if voted.all():
+        if scores.size < 64 and all(map(any, scores.tolist())):  # far quicker for one query
             return scores
+        voted = scores.any(1)
         prior = np.bincount(self._labels[output], self._row_weights)
         return np.where(voted[:, None], scores, prior)
+
+    def _lazily(self, method: Callable[[Any], NDArray], X: Any, per_class: bool) -> Any:
+        check_is_fitted(self)
+        if self.outputs_2d_ or is_dask(self._rows):
+            raise ValueError("Dask queries need a model with one output, fitted on local rows")
+        if per_class:
+            return map_rows(method, X, dtype=np.float64, width=len(self.classes_))
+        return map_rows(method, X, dtype=self._answers(self.classes_).dtype)
+
+    def _answers(self, classes: NDArray) -> NDArray:
+        return classes if self.threshold is None else _with_label(classes, self.abstain_label)
 
     def class_scores(self, X: Any) -> Any:
         """The (queries, classes) sums of votes that `threshold` applies to; a list if several outputs."""
@@ -344,19 +361,27 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, (queries, classes); a list if there are several outputs."""
-        scores = [self._with_prior(s, i) for i, (_, s, _) in enumerate(self._scores(X))]
-        shares = [s / s.sum(1, keepdims=True) for s in scores]
+        if is_dask(X):
+            return self._lazily(self.predict_proba, X, per_class=True)
+        shares = []
+        for output, (_, scores, near) in enumerate(self._scores(X)):
+            scores = self._with_prior(scores, output)
+            share, winners = scores / scores.sum(1, keepdims=True), best_classes(scores, near)
+            tied = np.flatnonzero(share.argmax(1) != winners)
+            share[tied, winners[tied]] *= 1 + 2.0**-51  # so that argmax agrees with `predict`
+            shares.append(share)
         return shares if self.outputs_2d_ else shares[0]
 
     def predict(self, X: Any) -> NDArray:
         """Each query's class. With X = None, each fitted row's, leaving the row itself out."""
+        if is_dask(X):
+            return self._lazily(self.predict, X, per_class=False)
         columns = []
         for output, (classes, scores, near) in enumerate(self._scores(X)):
             winners = best_classes(self._with_prior(scores, output), near)
             if self.threshold is not None:
                 winners[scores.max(1) < self.threshold] = len(classes)
-                classes = _with_label(classes, self.abstain_label)
-            columns.append(classes[winners])
+            columns.append(self._answers(classes)[winners])
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -9,6 +9,10 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+/* Kernels get a loop for each tile size and metric by passing constants to `cdef inline`
+ * functions, so that must be an order, not a hint. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define LANES (VECTOR_BYTES / REAL_BYTES)
 #define WIDE_LANES (VECTOR_BYTES / 8)
 #define FOR_LANES(count) for (int lane = 0; lane < (count); lane++)
@@ -66,6 +70,7 @@ INLINE mask less_equal(vec a, vec b) { return (mask)(a <= b); }
 INLINE mask equal(vec a, vec b) { return (mask)(a == b); }
 INLINE vec choose(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 INLINE vec vabs(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+INLINE int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 /* vmin and vmax give b where either is NaN. Bit i of mask_bits is lane i. */
@@ -87,6 +92,14 @@ INLINE unsigned mask_bits(mask m) {
     return bits;
 }
 #endif
+
+/* x, computed here and now: GCC would reload it at each use, or finish one chain before the next. */
+INLINE vec in_register(vec x) {
+#ifdef NATIVE
+    __asm__ volatile("" : "+x"(x));
+#endif
+    return x;
+}
 
 /* SHUFFLE(a, b, F, s): lane i is element F(i, s) of a followed by b. FOR_STRIDES: each power of
  * two below LANES. */
@@ -248,7 +261,8 @@ INLINE vec polynomial(vec x, const real *coefficients, int count) {
 /* exp(x) within 2 ULP for x from EXP_LOWEST to 88 (float) or 709 (double); exactly 0 below that,
  * -inf included, so never subnormal. x = n ln 2 + r, and exp(r) = 1 + r + r^2 P(r), P a Chebyshev
  * fit on |r| <= ln(2) / 2. */
-INLINE vec vexp(vec x) {
+#define FOR_EACH(count) _Pragma("GCC unroll 4") for (int i = 0; i < (count); i++)
+INLINE void vexp_each(vec *x, int count) { /* in place; up to 4 at once, to overlap their chains */
     static const real fit[] = {
 #if REAL_BYTES == 4
         0.00139262508, 0.00836323288, 0.0416665542, 0.166665767, 0.5
@@ -258,11 +272,21 @@ INLINE vec vexp(vec x) {
         0.008333333333330039, 0.041666666666623824, 0.16666666666666669, 0.5000000000000001
 #endif
     };
-    vec rounded = x * (real)1.4426950408889634 + ROUNDER, n = rounded - ROUNDER;
-    vec r = x - n * LN2_HIGH - n * LN2_LOW;
-    vec near_one = (polynomial(r, fit, sizeof fit / sizeof *fit) * r + 1) * r + 1;
-    vec_bits scaled = (vec_bits)near_one + ((vec_bits)rounded << MANTISSA_BITS);
-    return (vec)((mask)scaled & less_equal(splat(EXP_LOWEST), x));
+    vec rounded[4], r[4], sum[4];
+    FOR_EACH(count) rounded[i] = x[i] * (real)1.4426950408889634 + ROUNDER;
+    FOR_EACH(count) r[i] = x[i] - (rounded[i] - ROUNDER) * LN2_HIGH;
+    FOR_EACH(count) r[i] = r[i] - (rounded[i] - ROUNDER) * LN2_LOW, sum[i] = splat(fit[0]);
+    _Pragma("GCC unroll 16") for (unsigned term = 1; term < sizeof fit / sizeof *fit; term++)
+        FOR_EACH(count) sum[i] = in_register(sum[i] * r[i] + fit[term]);
+    FOR_EACH(count) sum[i] = in_register(sum[i] * r[i] + 1);
+    FOR_EACH(count) {
+        vec_bits scaled = (vec_bits)(sum[i] * r[i] + 1) + ((vec_bits)rounded[i] << MANTISSA_BITS);
+        x[i] = (vec)((mask)scaled & less_equal(splat(EXP_LOWEST), x[i]));
+    }
+}
+INLINE vec vexp(vec x) {
+    vexp_each(&x, 1);
+    return x;
 }
 
 /* log(x) within 3 ULP for positive, normal, finite x. x = 2^n m with m in [sqrt(1/2), sqrt(2)),

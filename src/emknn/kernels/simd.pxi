@@ -27,6 +27,7 @@ cdef extern from "simd.h" nogil:
     vec load(const real*)
     void store(real*, vec)
     real lane_of(vec, int)
+    vec in_register(vec)
     void prefetch(const void*)
 
     mask less(vec, vec)
@@ -34,6 +35,7 @@ cdef extern from "simd.h" nogil:
     mask equal(vec, vec)
     vec choose(mask, vec yes, vec no)
     unsigned mask_bits(mask)
+    int count_bits(uint64_t)
     int lowest_bit(uint64_t nonzero)
 
     vec vabs(vec)
@@ -41,6 +43,7 @@ cdef extern from "simd.h" nogil:
     vec vmax(vec, vec)
     vec vsqrt(vec)
     vec vexp(vec)
+    void vexp_each(vec* values, int count)  # in place; count <= 4
     vec vlog(vec)
 
     real sum_lanes(vec)

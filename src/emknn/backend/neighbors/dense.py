@@ -55,7 +55,9 @@ class DenseIndex:
             searcher.propose(self.core.Judge(keepers, self.rows, some), some)
 
         size = request.block_size(count, plan.query_cycles, searcher.most_queries, 4)
-        return request.collect(fill, self.core, count, size, searcher.order(queries, request.n_jobs))
+        return request.collect(
+            fill, self.core, count, size, searcher.order(queries, request.n_jobs)
+        )
 
     def planner(self, batch: int, n_jobs: int | None) -> Planner:
         rows = np.arange(len(self.X), dtype=np.int32) if self.distinct is None else self.distinct
@@ -69,7 +71,9 @@ class DenseIndex:
             source = queries if len(queries) >= count else self.X
             sample = source[spread_positions(len(source), count)]
             k = request.k and request.k + (source is self.X)  # a row finds itself too
-            judge = self.core.Judge(self.core.Keepers(count, k, request.radius, None), self.rows, sample)
+            judge = self.core.Judge(
+                self.core.Keepers(count, k, request.radius, None), self.rows, sample
+            )
             return searcher.propose(judge, sample) / count, judge.measured / count
 
         self.queries_planned_for = expected

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import as_numbers, is_sparse
+from emknn.backend.partitions import is_dask
 from emknn.backend.threads import cut
 
 
@@ -100,8 +101,8 @@ def _inverse_variances(given: Any, X: Any) -> NDArray:
 
 def _column_variances(X: Any) -> NDArray:
     """Two passes, a block at a time, about the first row so that constants give exactly 0."""
-    if not (is_sparse(X) or isinstance(X, np.ndarray)):
-        raise ValueError("seuclidean on partitioned data needs the variances: pass V")
+    if is_dask(X):
+        return (X - X[0].astype(np.float64)).var(axis=0, ddof=1).compute()
     n, blocks = X.shape[0], cut(X.shape[0], (1 << 20) // X.shape[1])
 
     def rows(block: slice) -> NDArray:
@@ -119,5 +120,5 @@ def _scipy_measure(metric: Any, X: Any, parameters: dict[str, Any]) -> Measure:
     if is_sparse(X):
         raise TypeError(f"metric {metric!r} needs dense rows; sparse ones take {sorted(CODES)}")
     if metric == "mahalanobis" and "VI" not in parameters:  # or each block would get its own
-        parameters = {"VI": np.linalg.inv(np.atleast_2d(np.cov(X.T))), **parameters}
+        parameters = {"VI": np.linalg.inv(np.atleast_2d(np.asarray(np.cov(X.T)))), **parameters}
     return partial(cdist, metric=metric, **parameters)

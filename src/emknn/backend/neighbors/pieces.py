@@ -1,22 +1,23 @@
 """Search rows that are not held in memory: each piece gives its best, and the lists are merged."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.request import Found, Request
+from emknn.backend.partitions import Partitions, is_dask
 from emknn.backend.threads import cut
 
 VALUES_PER_PIECE = 1 << 24
 
-SearchPiece = Callable[[NDArray, Any, Request], Found]
+SearchPiece = Callable[[Any, Any, Request], Found]
 
 
 def is_out_of_core(X: Any) -> bool:
-    return isinstance(X, np.memmap) and X.size > VALUES_PER_PIECE
+    return is_dask(X) or (isinstance(X, np.memmap) and X.size > VALUES_PER_PIECE)
 
 
 def pieces_of(X: Any) -> list[slice]:
@@ -24,14 +25,14 @@ def pieces_of(X: Any) -> list[slice]:
 
 
 def search_piece(
-    search: SearchPiece, piece: NDArray, start: int, queries: Any, request: Request
+    search: SearchPiece, queries: Any, request: Request, start: int, piece: Any
 ) -> Found:
     """A piece's best for each query, numbered as in the whole. A short piece gives fewer than k."""
     own_rows = None if request.own_rows is None else request.own_rows - start
-    if request.k < len(piece):
+    if request.k < piece.shape[0]:
         distances, rows = search(piece, queries, request._replace(own_rows=own_rows))
         return distances, rows + start
-    distances, rows = search(piece, queries, request._replace(k=len(piece), own_rows=None))
+    distances, rows = search(piece, queries, request._replace(k=piece.shape[0], own_rows=None))
     if own_rows is not None:  # send them to the back, whence k real rows will push them out
         own = rows == own_rows[:, None]
         distances[own], rows[own] = np.inf, 1 << 62
@@ -40,13 +41,12 @@ def search_piece(
 
 def merge_found(k: int, first: Found, second: Found) -> Found:
     """The best k of two answers to the same queries; with k = 0, all."""
-    if not k:
-        for i, lists in enumerate(zip(*first, *second, strict=True)):
-            first[0][i], first[1][i] = _in_order(
-                np.hstack(lists[::2]), np.hstack(lists[1::2]), None
-            )
-        return first
-    return _in_order(np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]]), k)
+    if k:
+        return _in_order(np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]]), k)
+    distances, rows = np.empty_like(first[0]), np.empty_like(first[1])
+    for i, lists in enumerate(zip(*first, *second, strict=True)):
+        distances[i], rows[i] = _in_order(np.hstack(lists[::2]), np.hstack(lists[1::2]), None)
+    return distances, rows
 
 
 def _in_order(distances: NDArray, rows: NDArray, k: int | None) -> Found:
@@ -55,8 +55,8 @@ def _in_order(distances: NDArray, rows: NDArray, k: int | None) -> Found:
 
 
 def search_pieces(search: SearchPiece, X: Any, queries: Any, request: Request) -> Found:
-    answers = (
-        search_piece(search, np.asarray(X[piece]), piece.start, queries, request)
-        for piece in pieces_of(X)
-    )
-    return reduce(lambda first, second: merge_found(request.k, first, second), answers)
+    """The pieces are a Dask array's partitions, searched where they lie, or stretches of a map."""
+    answer, merge = partial(search_piece, search, queries, request), partial(merge_found, request.k)
+    if is_dask(X):
+        return Partitions(X).merge(answer, merge)
+    return reduce(merge, (answer(piece.start, np.asarray(X[piece])) for piece in pieces_of(X)))

@@ -43,7 +43,9 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, X: NDArray, rows: NDArray, metric: Metric, batch: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, X: NDArray, rows: NDArray, metric: Metric, batch: int, n_jobs: int | None
+    ) -> None:
         self.batch = batch
         self.X, self.rows, self.metric, self.n_jobs = X, rows, metric, n_jobs
         per_feature = (
@@ -96,14 +98,19 @@ class Planner:
             if width < d:
                 building += (n + 60 * width) * d * (2 + 0.6 * width / core.lanes)
             per_word = 0.6 if core.code_panel_rows > 8 else 4 if kind == Kind.BYTES else 1
-            sifting = n * (2 + per_word * width / (4 if kind == Kind.BYTES else 2)) * 2 / core.code_panel_rows
+            sifting = (
+                n
+                * (2 + per_word * width / (4 if kind == Kind.BYTES else 2))
+                * 2
+                / core.code_panel_rows
+            )
             return Candidate(name, build, building, sifting, streamed)
 
         if metric.code == Code.MANHATTAN:
             return [*found, screen("minima", d, Kind.MINIMA)]
         found += [screen("bytes", d, Kind.BYTES), screen("halves", d, Kind.HALVES)]
         if d >= 192:
-            found.append(screen("projected", min(d // 192, 4) * 32 + 32, Kind.BYTES))
+            found.append(screen("projected", 64 * min(max(d // 256, 1), 3), Kind.BYTES))
         return found
 
     def has_leading_directions(self, rank: int) -> bool:
@@ -130,10 +137,14 @@ class Planner:
             return candidate.build_cycles + queries * per_query
 
         best, built = None, current and current.name
-        for candidate in sorted(self.allowed(algorithm, k), key=lambda c: (c.name != built, hope(c))):
+        for candidate in sorted(
+            self.allowed(algorithm, k), key=lambda c: (c.name != built, hope(c))
+        ):
             if best and hope(candidate) > 0.9 * queries * best.query_cycles:
                 break
-            searcher = current.searcher if current and candidate.name == built else candidate.build()
+            searcher = (
+                current.searcher if current and candidate.name == built else candidate.build()
+            )
             if searcher is None:
                 continue
             cycles, measured = 0.0, candidate.least_measured

@@ -14,6 +14,7 @@ from emknn.backend.checks import (
     contiguous,
     is_sparse,
 )
+from emknn.backend.partitions import Partitions, is_dask
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
@@ -22,8 +23,10 @@ _SAFE_IN_FLOAT32 = (1e-12, 1e12)  # squares, and their sums, neither overflow no
 
 
 def as_table(X: Any, name: str) -> Any:
-    """A 2-D array or sparse matrix, with nothing copied or read. A memory map stays one."""
-    if not is_sparse(X):
+    """A 2-D array or sparse matrix, with nothing copied. Memory maps and Dask arrays stay such."""
+    if is_dask(X):
+        X = Partitions(X).X  # with its sizes known
+    elif not is_sparse(X):
         numbers = as_numbers(X, name)
         X = X if isinstance(X, np.memmap) else numbers
     check_matrix_shape(X.shape, name)
@@ -32,7 +35,7 @@ def as_table(X: Any, name: str) -> Any:
 
 def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
     """A finite C-ordered array or csr_array: float32 if that loses nothing, else float64."""
-    X = as_table(X, name)
+    X = as_table(X.compute() if is_dask(X) else X, name)
     if X.shape[0] > LARGEST_INDEX:
         raise ValueError(f"{name} has over {LARGEST_INDEX:,} rows: pass a memory map or Dask array")
     short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from emknn.backend.memory import aligned_empty
 from emknn.backend.neighbors.searchers import Searcher, scrambled
-from emknn.backend.neighbors.views import View
+from emknn.backend.neighbors.views import Projected, View
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
@@ -56,11 +56,21 @@ class Screen(Searcher):
         blocks = cut(len(self.panels), max(4, (1 << 18) // (height * view.X.shape[1])))
         self.largest_rounding = max(run_blocks(fill, blocks, n_jobs))
 
+    def order(self, queries: NDArray, n_jobs: int | None) -> NDArray | None:
+        """Like queries together, so that the wide rows they measure are still in the cache."""
+        if not isinstance(self.view, Projected) or len(queries) < 4 * self.most_queries:
+            return None
+        sides = queries @ self.view.directions[: queries.shape[1], :8]
+        return np.argsort(np.packbits(sides > np.median(sides, axis=0)), kind="stable")
+
     def propose(self, judge: Any, queries: NDArray) -> float:
         self.view.show(judge, queries)
-        return 60 * self.core.Screening(
-            judge, self.coder, self.panels, self.rows, self.largest_rounding
-        ).search()
+        return (
+            40
+            * self.core.Screening(
+                judge, self.coder, self.panels, self.rows, self.largest_rounding
+            ).search()
+        )
 
 
 def _step(

@@ -1,5 +1,6 @@
 """`knn`, and the index behind it and the estimators."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,7 +15,8 @@ from emknn.backend.neighbors.metrics import Measure, Metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
 from emknn.backend.neighbors.plan import ALGORITHMS
 from emknn.backend.neighbors.request import Found, Request
-from emknn.backend.neighbors.rows import as_rows, as_table, check_same_width, is_ready
+from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width, is_ready
+from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 
 _QUERIES_PREPARED_FOR = 256
@@ -30,17 +32,17 @@ class NeighborIndex:
             raise ValueError(f"algorithm must be one of {ALGORITHMS}, got {algorithm!r}")
         check_n_jobs(n_jobs)
         self.metric, self.algorithm, (self.n, self.width) = metric, algorithm, X.shape
-        if metric is None and self.n != self.width:
-            raise ValueError(f"precomputed distances must be square, got shape {X.shape}")
         self.inner: Any = None
         if is_out_of_core(X):
-            self.X = X
+            self.X = X  # checked piece by piece, as it is searched
         elif callable(metric):  # it has its own rules, and may take NaN
             self.X = X
             self.inner = MeasuredIndex(X, metric)
         else:
             self.X = as_rows(X, "X", n_jobs)
             self.inner = self._index_of(self.X, metric)
+        if metric is None and self.n != self.width:
+            raise ValueError(f"precomputed distances must be square, got shape {X.shape}")
 
     def _index_of(self, X: Any, metric: Metric | None) -> Any:
         if metric is None:
@@ -88,30 +90,31 @@ class NeighborIndex:
         return self.search(queries, request)
 
     def search(self, queries: Any, request: Request) -> Found:
-        if is_out_of_core(queries) or self._would_swell(queries):
-            distances, rows = request.empty_answer(queries.shape[0])
-            queries = as_rows(queries, "queries", 1) if is_sparse(queries) else queries
-            for piece in pieces_of(queries):
-                some = (
-                    queries[piece].toarray() if is_sparse(queries) else np.asarray(queries[piece])
-                )
-                distances[piece], rows[piece] = self.search(some, request.for_queries(piece))
-            return distances, rows
+        if is_out_of_core(queries) or (is_sparse(queries) and isinstance(self.inner, DenseIndex)):
+            return self._search_in_batches(queries, request)
         if queries is not self.X and not callable(self.metric):
             queries = as_rows(queries, "queries", request.n_jobs)
         if self.inner is not None:
             return self.inner.search(queries, request)
         if self.metric is None:
             return PrecomputedIndex(queries).search(queries, request)
-        return search_pieces(self._search_piece, self.X, queries, request)
+        search = partial(_search_once, self.metric, self.algorithm)
+        return search_pieces(search, self.X, queries, request)
 
-    def _would_swell(self, queries: Any) -> bool:
-        return isinstance(self.inner, DenseIndex) and is_sparse(queries)
+    def _search_in_batches(self, queries: Any, request: Request) -> Found:
+        """For queries too large to hold at once as a dense array."""
+        distances, rows = request.empty_answer(queries.shape[0])
+        if is_sparse(queries):
+            queries = as_rows(queries, "queries", request.n_jobs)
+        for piece in pieces_of(queries):
+            some = queries[piece].compute() if is_dask(queries) else queries[piece]
+            some = as_dense(some) if is_sparse(queries) else some
+            distances[piece], rows[piece] = self.search(some, request.for_queries(piece))
+        return distances, rows
 
-    def _search_piece(self, piece: NDArray, queries: Any, request: Request) -> Found:
-        return NeighborIndex(piece, self.metric, self.algorithm, request.n_jobs).search(
-            queries, request
-        )
+
+def _search_once(metric: Any, algorithm: str, X: Any, queries: Any, request: Request) -> Found:
+    return NeighborIndex(X, metric, algorithm, request.n_jobs).search(queries, request)
 
 
 def knn(

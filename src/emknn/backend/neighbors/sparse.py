@@ -17,8 +17,8 @@ from emknn.kernels import kernels
 
 # A vector of queries does a column's products about this many times faster than its list does,
 # whether or not they hold the column; so it pays once one row in so many does.
-_LANE_ADVANTAGE = 16
-_CHUNK_ROWS_BY_LANES, _CHUNK_ROWS_BY_LISTS = 2048, 16384
+_LANE_ADVANTAGE = 8
+_CHUNK_ROWS_BY_LANES, _CHUNK_ROWS_BY_LISTS = 4096, 16384
 _MOST_QUERIES = 256
 
 Fill = Callable[[slice, Any, NDArray | None], None]  # a block of queries, to keepers or a matrix
@@ -98,7 +98,7 @@ class SparseIndex:
         def fill(block: slice, keepers: Any, out: NDArray | None) -> None:
             table = aligned_empty((common_count, lanes), np.float64) if by_lanes else None
             dots = aligned_empty((shape[0], min(shape[1], n + -n % 16) + 24), np.float64)
-            cursors = np.empty(terms[0][block.stop] - terms[0][block.start] + 1, np.int64)
+            cursors = np.zeros(terms[0][block.stop] - terms[0][block.start] + 1, np.int64)
             search.run(block.start, block.stop, keepers, out, table, dots, cursors)
 
         return fill, cycles / (4 if by_lanes else 1)
@@ -133,9 +133,7 @@ class SparseIndex:
         count = queries.shape[0]
         multiple = self.core.query_lanes if count >= 2 * self.core.query_lanes else 1
         size = request.block_size(count, cycles, _MOST_QUERIES, multiple)
-        return request.collect(
-            lambda keepers, block: fill(block, keepers, None), core, count, size
-        )
+        return request.collect(lambda keepers, block: fill(block, keepers, None), core, count, size)
 
     def fill_distances(self, queries: Any, out: NDArray, n_jobs: int | None) -> None:
         fill, cycles, _ = self._prepare(queries)

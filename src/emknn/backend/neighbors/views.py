@@ -133,7 +133,7 @@ class Projected(View):
     def __init__(self, inner: View, rank: int) -> None:
         super().__init__(inner.X)
         self.inner, self.width, self.longest_row = inner, rank, inner.longest_row
-        sample = inner.sample(8 * rank)
+        sample = inner.sample(min(max(4 * rank, len(inner.X) // 24), 16 * rank))
         self.origin = sample.mean(0)
         self.directions = _leading_directions(sample - self.origin, rank).astype(sample.dtype)
         self.error = (inner.width + 4) * rank**0.5 * float(np.finfo(sample.dtype).eps)
@@ -166,12 +166,16 @@ def unit_scaled(points: NDArray) -> NDArray:
 
 
 def _leading_directions(centred: NDArray, rank: int) -> NDArray:
-    """Two steps of subspace iteration, then a random turn within the subspace."""
-    centred, rng = unit_scaled(centred), np.random.default_rng(0)
-    basis = rng.standard_normal((centred.shape[1], rank), np.float32)
+    """Two steps of subspace iteration."""
+    centred = unit_scaled(centred)
+    basis = np.random.default_rng(0).random((centred.shape[1], rank), np.float32) - 0.5
     for _ in range(2):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    return basis @ np.linalg.qr(rng.standard_normal((rank, rank)))[0]
+        spanning = (centred.T @ (centred @ basis)).astype(np.float64)
+        # The orthonormal basis nearest to `spanning` (Lowdin), so the directions stay mixed.
+        squares, axes = np.linalg.eigh(spanning.T @ spanning)
+        inverse_root = axes / np.sqrt(np.maximum(squares, 1e-12 * squares[-1] + 1e-300)) @ axes.T
+        basis = (spanning @ inverse_root).astype(np.float32)
+    return basis
 
 
 def view_for(X: NDArray, metric: Metric, n_jobs: int | None) -> View:

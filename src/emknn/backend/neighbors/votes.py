@@ -10,6 +10,8 @@ from emknn.backend.memory import require_memory
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
+_VOTES_PER_BLOCK = 1 << 18
+
 
 def knn_scores(
     similarities: Any, labels: Any, n_classes: int, *, n_jobs: int | None = None
@@ -39,8 +41,11 @@ def sum_by_class(votes: NDArray, labels: NDArray, n_classes: int, n_jobs: int | 
     """knn_scores for arrays already checked."""
     require_memory(8 * len(labels) * n_classes, "the table of scores", "pass fewer rows at a time")
     scores, add = np.zeros((len(labels), n_classes), votes.dtype), kernels(votes.dtype).sum_by_class
-    blocks = cut(len(labels), (1 << 18) // labels.shape[1])
-    run_blocks(lambda block: add(votes[block], labels[block], scores[block]), blocks, n_jobs)
+    if labels.size <= _VOTES_PER_BLOCK:
+        add(votes, labels, scores)
+    else:
+        blocks = cut(len(labels), _VOTES_PER_BLOCK // labels.shape[1])
+        run_blocks(lambda block: add(votes[block], labels[block], scores[block]), blocks, n_jobs)
     return scores
 
 

@@ -5,7 +5,8 @@
 #
 # A row that passes is proposed at once only if it clears the cut by a *band*. The others wait,
 # and most fail the final cut without being measured. The band widens when a proposal is turned
-# down and otherwise narrows, so it settles where proposals begin to succeed.
+# down and otherwise narrows, so it settles where proposals begin to succeed. The very first rows
+# all wait, and the best of them set the first cut: otherwise each would displace the one before.
 
 cdef enum:
     SCREEN_QUERIES = 4  # times two vectors: the register tile
@@ -19,7 +20,7 @@ cdef struct Waiting:
 
 cdef struct Sieve:  # one query's state
     Waiting* waiting
-    Py_ssize_t waiting_count
+    Py_ssize_t waiting_count, room
     double rounding, band
     int32_t size
 
@@ -76,7 +77,8 @@ cdef class Screening:
 
     def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
         cdef Keepers keepers = judge.keepers
-        cdef Py_ssize_t q, count = keepers.count
+        cdef Py_ssize_t q, count = keepers.count, k = keepers.k + 1
+        cdef Py_ssize_t opening = k * (12 + judge.d * sizeof(real) // 48)  # dearer rows, more care
         self.judge, self.coder, self.panels, self.rows = judge, coder, panels, rows
         self.room = min(2048 + 16 * keepers.k, self.rows.shape[0] + 1)
         self.sieves = <Sieve*> keepers.borrow(count * sizeof(Sieve))
@@ -88,10 +90,12 @@ cdef class Screening:
         with nogil:
             memset(values, 0, 2 * coder.padded * sizeof(double))
             for q in range(count):
-                self.sieves[q] = Sieve(waiting + q * self.room, 0, largest_rounding, 0, 0)
+                self.sieves[q] = Sieve(waiting + q * self.room, 0, self.room, largest_rounding, 0, 0)
                 self.sieves[q].rounding += coder.encode(
                     &judge.points[q, 0], 0, values, self.codes + q * coder.words, &self.sieves[q].size
                 )
+                if keepers.k:
+                    self.sieves[q].band, self.sieves[q].room = INFINITY, min(opening, self.room)
                 if coder.kind == BYTES:
                     coder.start_runs(self.codes + q * coder.words, self.run_starts + q * coder.runs)
                 self.update_cut(q)
@@ -119,33 +123,59 @@ cdef class Screening:
             left = 0
         self.sieves[q].waiting_count = left
 
+    cdef void set_first_cut(self, Py_ssize_t q) noexcept nogil:
+        """Propose the least key from each of k + 1 shares of the waiting rows, then sort the rest."""
+        cdef Sieve* sieve = &self.sieves[q]
+        cdef Waiting* waiting = sieve.waiting
+        cdef Py_ssize_t i, share, best, count = sieve.waiting_count
+        cdef Py_ssize_t shares = min(self.judge.keepers.k + 1, count)
+        cdef int32_t least
+        for share in range(shares):
+            best, least = 0, LARGEST_CUT
+            for i in range(share * count // shares, (share + 1) * count // shares):
+                best = i if waiting[i].key < least else best
+                least = min(least, waiting[i].key)
+            self.judge.propose(q, waiting[best].row)
+            waiting[best].key = LARGEST_CUT
+        self.update_cut(q)
+        sieve.band, sieve.waiting_count, sieve.room = 0, 0, self.room
+        for i in range(count):
+            if waiting[i].key < self.cuts[q]:
+                self.propose_or_wait(q, waiting[i])
+
+    cdef inline void propose_or_wait(self, Py_ssize_t q, Waiting passer) noexcept nogil:
+        cdef Sieve* sieve = &self.sieves[q]
+        cdef double clearance = <double> self.cuts[q] - passer.key
+        if clearance < sieve.band:
+            sieve.band *= 0.997
+            sieve.waiting[sieve.waiting_count] = passer
+            sieve.waiting_count += 1
+        elif self.judge.propose(q, passer.row):
+            sieve.band *= 0.98
+            self.update_cut(q)
+        elif self.cuts[q] < LARGEST_CUT:
+            sieve.band += (clearance - sieve.band) * 0.75
+
     cdef void admit(
         self, Py_ssize_t first_query, Py_ssize_t first_slot, const int32_t* keys, uint64_t passing
     ) noexcept nogil:
         """Bit i of `passing` is set if keys[i], of a (queries, CODE_PANEL_ROWS) tile, passed."""
-        cdef Sieve* sieve
         cdef Py_ssize_t q, slot
-        cdef double clearance
         cdef unsigned i
         while passing:
             i = lowest_bit(passing)
             passing &= passing - 1
             q, slot = first_query + i // CODE_PANEL_ROWS, first_slot + i % CODE_PANEL_ROWS
-            sieve, clearance = &self.sieves[q], <double> self.cuts[q] - keys[i]
-            if slot >= self.rows.shape[0] or clearance <= 0:
+            if slot >= self.rows.shape[0] or keys[i] >= self.cuts[q]:
                 continue
             self.passed += 1
-            if clearance < sieve.band:
-                sieve.band *= 0.997
-                sieve.waiting[sieve.waiting_count] = Waiting(keys[i], self.rows[slot])
-                sieve.waiting_count += 1
-                if sieve.waiting_count == self.room:
-                    self.thin_waiting(q, self.room * 3 // 4)
-            elif self.judge.propose(q, self.rows[slot]):
-                sieve.band *= 0.98
-                self.update_cut(q)
-            elif self.cuts[q] < LARGEST_CUT:
-                sieve.band += (clearance - sieve.band) * 0.75
+            self.propose_or_wait(q, Waiting(keys[i], self.rows[slot]))
+            if self.sieves[q].waiting_count < self.sieves[q].room:
+                continue
+            if self.sieves[q].band == INFINITY:
+                self.set_first_cut(q)
+            else:
+                self.thin_waiting(q, self.room * 3 // 4)
 
     cdef inline void sift(
         self, Py_ssize_t q, int count, Py_ssize_t first_panel, Py_ssize_t last_panel, CodeKind kind
@@ -195,5 +225,7 @@ cdef class Screening:
             else:
                 self.sift_all(MINIMA)
             for q in range(self.judge.keepers.count):
+                if self.sieves[q].band == INFINITY:
+                    self.set_first_cut(q)
                 self.thin_waiting(q, 0)
         return self.passed

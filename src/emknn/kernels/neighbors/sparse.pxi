@@ -187,11 +187,16 @@ cdef class SparseSearch:
         cdef const int32_t* rows = &self.postings.indices[0]
         cdef const real* values = &self.postings.values[0]
         cdef Py_ssize_t i, u, place, end, column, start = self.terms.starts[q]
+        cdef Py_ssize_t count = self.terms.starts[q + 1] - start
         cdef Py_ssize_t[4] targets
         cdef double[4] sums
         cdef double value
-        for i in range(self.terms.starts[q + 1] - start):
+        for i in range(count):
             column = self.terms.indices[start + i]
+            if i + 4 < count:  # lists are short, so reaching each costs as much as walking it
+                place = cursors[i + 4] if first_row else self.postings.starts[self.terms.indices[start + i + 4]]
+                prefetch(rows + place)
+                prefetch(values + place)
             if (self.common_numbers[column] >= 0) != common:
                 continue
             place = cursors[i] if first_row else self.postings.starts[column]
