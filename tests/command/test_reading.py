@@ -84,6 +84,16 @@ def test_other_formats(corpus, write, monkeypatch):
     assert read(path.with_name("in.xlsx")).table.row_numbers[0] == 4
 
 
+def test_parquet_of_many_batches(write):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    labels = arrow.array(["a", None, "b", None] * 5000).dictionary_encode()
+    columns = {"x": np.arange(20_000), "y": np.arange(20_000) / 2, "label": labels}
+    parquet.write_table(arrow.table(columns), path := write("in.parquet", ""))
+    data = read(path)
+    assert data.samples[-1].tolist() == [19_999, 9_999.5]
+    assert data.labels.codes.tolist() == [0, -1, 1, -1] * 5000
+
+
 def test_folder(write):
     write("docs/cats/a.txt", "le café du chat est près de la fenêtre", "cp1252")
     write("docs/dogs/deep/b.txt", "a dog", "utf-16")

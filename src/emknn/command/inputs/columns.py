@@ -3,9 +3,8 @@
 import numpy as np
 
 from emknn.command.console import Refusal, listing
-from emknn.command.tables.table import LABEL_NAMES, TEXT_NAMES, Table, as_text, plain
+from emknn.command.tables.table import LABEL_NAMES, TEXT_NAMES, Table, plain
 
-_SAMPLE_ROWS = 1000
 _SIDE_TEXT_NAMES = ("title", "headline", "标题")  # often beside the real text
 
 
@@ -25,18 +24,17 @@ def named_column(table: Table, name: str, option: str) -> int:
     return found[0]
 
 
-def sample_texts(table: Table, column: int) -> list[str]:
-    """The non-empty cells among some spread evenly over a column."""
-    values = table.columns[column][:: max(1, len(table) // _SAMPLE_ROWS)]
-    cells = values if isinstance(values, list) else values.tolist()
-    return [text for cell in cells if (text := as_text(cell).strip())]
+def filled_texts(table: Table, column: int) -> list[str]:
+    """The cells of a column that are not blank."""
+    return list(filter(None, map(str.strip, table.texts(column))))
 
 
 def text_column(table: Table, label: int | None) -> int | None:
     """The column of texts, or None if no column looks like one."""
     found = _called(table, {"text"}) or _called(table, TEXT_NAMES)
     if all(plain(table.names[column]) in _SIDE_TEXT_NAMES for column in found):
-        found += [c for c in range(len(table.names)) if c not in found and _is_prose(table, c)]
+        sample = table.sample()
+        found += [c for c in range(len(table.names)) if c not in found and _is_prose(sample, c)]
     found = [column for column in found if column != label]
     if len(found) > 1:
         names = listing([table.names[column] for column in found])
@@ -55,10 +53,10 @@ def label_column(table: Table, taken: list[int]) -> int:
     """The column of labels, among those not `taken` by the texts."""
     found = [column for column in label_by_name(table) if column not in taken]
     if not found:
-        others = [c for c in range(len(table.names)) if c not in taken and _repeats(table, c)]
-        # Beside other columns, only one that is mostly blank is obviously there to be filled in.
-        alone = len(table.names) == len(taken) + 1
-        found = [c for c in others if alone or 2 * table.texts(c).count("") > len(table)]
+        found, sample = [c for c in range(len(table.names)) if c not in taken], table.sample()
+        if len(found) > 1:  # then only one that is mostly blank is obviously there to be filled in
+            found = [c for c in found if 2 * len(filled_texts(sample, c)) < len(sample)]
+        found = [column for column in found if _repeats(table, column)]
         if len(found) == 1 and table.names[found[0]] in table.texts(found[0]):
             raise _no_header(table, found[0], "--label-column")
     if len(found) != 1:
@@ -74,7 +72,7 @@ def _is_prose(table: Table, column: int) -> bool:
     values = table.columns[column]
     if isinstance(values, np.ndarray) and values.dtype.kind not in "US":
         return False
-    texts = sample_texts(table, column)
+    texts = filled_texts(table, column)
     wordy = sum(_is_wordy(text[:200]) for text in texts)
     return 2 * wordy > len(texts) and 4 * len(set(texts)) > len(texts)
 
@@ -86,7 +84,7 @@ def _is_wordy(text: str) -> bool:
 
 
 def _repeats(table: Table, column: int) -> bool:
-    texts = [text for text in table.texts(column) if text.strip()]
+    texts = filled_texts(table, column)
     return 1 < len(set(texts)) < len(texts)
 
 

@@ -90,6 +90,9 @@ def read_dataset(options: Input, needs_labels: bool) -> Dataset:
         if len(numbers) < (2 if needs_labels and not options.columns else 1):
             problem = "cannot tell which column holds the texts"
             raise find.ask_for(table, problem, "--text-column, or numbers with --columns")
+        unused = sorted(set(range(len(table.names))) - {*numbers, label})
+        if unused and not options.columns:
+            note(f"Not taken as measurements: {listing([table.names[c] for c in unused], 8)}.")
         samples = read_numbers(table, numbers, options.decimal_comma)
         refuse_totals(table, samples)
 

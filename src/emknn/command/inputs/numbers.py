@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.command.console import Refusal
-from emknn.command.inputs.columns import sample_texts
+from emknn.command.inputs.columns import filled_texts
 from emknn.command.tables.table import Table, as_text, plain
 
 # Loose on purpose: a column of "$1,200" or "(3)" must get an error, not be passed over as text.
@@ -28,28 +28,25 @@ _AMBIGUOUS = re.compile(r"[-+]?\d{1,3},\d{3}")
 
 def numeric_columns(table: Table, taken: list[int]) -> list[int]:
     """The columns of measurements: mostly numbers, and not identifiers, dates or our results."""
+    sample = table.sample()
     return [
         column
         for column, name in enumerate(table.names)
         if column not in taken
         and not _NOT_A_MEASURE.fullmatch(plain(name))
-        and _is_numeric(table, column)
+        and _is_numeric(sample, column)
     ]
 
 
 def read_numbers(table: Table, columns: list[int], decimal_comma: bool) -> NDArray[Any]:
     """The (rows, columns) matrix of finite numbers: float32 if the input is, else float64."""
-    quick = [_finite_array(table.columns[column]) for column in columns]
-    odd = [column for column, values in zip(columns, quick, strict=True) if values is None]
+    if not decimal_comma and (matrix := _plain_numbers(table, columns)) is not None:
+        return matrix
+    odd = [column for column in columns if _plain_numbers(table, [column]) is None]
     cells = (cell.strip() for column in odd for cell in table.texts(column))
     decimal_comma = decimal_comma or any(map(_SURELY_DECIMAL_COMMA.fullmatch, cells))
-    parsed = [
-        _parse(table, column, decimal_comma)
-        if values is None or (decimal_comma and isinstance(table.columns[column], list))
-        else values
-        for column, values in zip(columns, quick, strict=True)
-    ]
-    return np.ascontiguousarray(np.array(parsed).T)
+    parsed = {c: _parse(table, c, decimal_comma) for c in (columns if decimal_comma else odd)}
+    return np.stack([parsed[c] if c in parsed else _floats(table.columns[c]) for c in columns], 1)
 
 
 def refuse_totals(table: Table, matrix: NDArray[Any]) -> None:
@@ -65,21 +62,28 @@ def _is_numeric(table: Table, column: int) -> bool:
     values = table.columns[column]
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "biuf"
-    texts = sample_texts(table, column)
+    texts = filled_texts(table, column)
     numbers = sum(bool(_NUMBER_LIKE.fullmatch(t[:50])) and not _DATE.fullmatch(t) for t in texts)
     return numbers > 0 and 2 * numbers >= len(texts)
 
 
-def _finite_array(values: Any) -> NDArray[Any] | None:
+def _plain_numbers(table: Table, columns: list[int]) -> NDArray[Any] | None:
+    """The matrix, if every cell is a finite number as Python writes them."""
+    own = Table(
+        [table.names[c] for c in columns], [table.columns[c] for c in columns], table.row_numbers
+    )
     try:
-        if isinstance(values, list):
-            array = np.fromiter(map(float, values), np.float64, len(values))
-        else:
-            array = np.asarray(values)
-            array = array if array.dtype == np.float32 else array.astype(np.float64)
+        matrix = np.concatenate([np.stack(list(map(_floats, p.columns)), 1) for p in own.parts()])
     except (TypeError, ValueError, OverflowError):
         return None
-    return array if array.ndim == 1 and np.isfinite(array).all() else None
+    return matrix if matrix.ndim == 2 and np.isfinite(matrix).all() else None
+
+
+def _floats(values: Any) -> NDArray[Any]:
+    if isinstance(values, list):
+        return np.fromiter(map(float, values), np.float64, len(values))
+    array = np.asarray(values)
+    return array if array.dtype == np.float32 else array.astype(np.float64)
 
 
 def _parse(table: Table, column: int, decimal_comma: bool) -> NDArray[np.float64]:
@@ -96,10 +100,10 @@ def _parse(table: Table, column: int, decimal_comma: bool) -> NDArray[np.float64
     grouped = any(_GROUPED.fullmatch(t) and not _AMBIGUOUS.fullmatch(t) for t in texts)
     numbers = np.empty(len(table))
     for row, text in enumerate(texts):
+        if grouped and _GROUPED.fullmatch(text):
+            text = re.sub("[, ']", "", text)
         try:
-            number = float(
-                re.sub("[, ']", "", text) if grouped and _GROUPED.fullmatch(text) else text
-            )
+            number = float(text)
         except ValueError:
             number = math.nan
         if not math.isfinite(number):

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -50,10 +50,15 @@ class Table:
     def __len__(self) -> int:
         return len(self.row_numbers)
 
+    def __getitem__(self, rows: slice) -> "Table":
+        return Table(self.names, [column[rows] for column in self.columns], self.row_numbers[rows])
+
     def cells(self, column: int) -> list[Any]:
         """A column as Python values."""
         values = self.columns[column]
-        return values if isinstance(values, list) else list(values.tolist())
+        if isinstance(values, list):
+            return values
+        return list(values.tolist() if isinstance(values, np.ndarray) else values.to_pylist())
 
     def texts(self, column: int) -> list[str]:
         """A column as strings; a missing value is empty."""
@@ -62,6 +67,15 @@ class Table:
             numbers = values if values.dtype == np.float32 else values.tolist()  # shortest digits
             return list(map(as_text if np.isnan(values).any() else str, numbers))
         return [cell if type(cell) is str else as_text(cell) for cell in self.cells(column)]
+
+    def parts(self) -> Iterator["Table"]:
+        """Runs of rows few enough that their cells stay in the cache, column after column."""
+        step = max(500, 50_000 // len(self.names))
+        return (self[start : start + step] for start in range(0, len(self), step))
+
+    def sample(self) -> "Table":
+        """About a thousand rows, spread evenly."""
+        return self[:: max(1, len(self) // 1000)]
 
     def with_columns(self, added: dict[str, Any], quiet: bool = False) -> "Table":
         """This table and more columns. Those of an earlier run are renamed, never overwritten."""

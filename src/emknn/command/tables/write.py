@@ -99,7 +99,7 @@ def _write_delimited(
     if mark:
         stream.write("\ufeff".encode())  # without it, Excel reads UTF-8 as the local code page
     stream.write((separator.join(_fields(names, separator)) + "\n").encode(errors="replace"))
-    for table in tables:
+    for table in chain.from_iterable(map(Table.parts, tables)):
         columns = [_fields(table.texts(column), separator) for column in range(len(names))]
         lines = map(separator.join, zip(*columns, strict=True))
         stream.write(("\n".join(lines) + "\n").encode(errors="replace"))
@@ -107,7 +107,7 @@ def _write_delimited(
 
 def _fields(texts: list[str], separator: str) -> list[str]:
     """Cells guarded and quoted. By the column, this is several times as fast as csv.writer."""
-    joined = "\0".join(["", *texts])
+    joined = "\0".join(["", *texts, ""])
     if _MAYBE_FORMULA.search(joined):
         texts = ["'" + text if FORMULA.match(text) else text for text in texts]
     if any(character in joined for character in separator + '"\r\n'):
@@ -119,7 +119,7 @@ def _fields(texts: list[str], separator: str) -> list[str]:
 def _write_json_lines(stream: BinaryIO, names: list[str], tables: Iterator[Table]) -> None:
     keys = _distinct(names)
     encode = json.JSONEncoder(ensure_ascii=False, default=as_text).encode
-    for table in tables:
+    for table in chain.from_iterable(map(Table.parts, tables)):
         columns = ([_finite(cell) for cell in table.cells(c)] for c in range(len(names)))
         records = (dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
         stream.write("".join(encode(r) + "\n" for r in records).encode(errors="backslashreplace"))
