@@ -78,17 +78,18 @@ def _solve_by_lanczos(
     and equal eigenvalues are all found. The basis is centred; its images under -1/2 D^2 are not.
     """
     n, width = len(distances), k + 2
-    spanned, images = np.empty((1 + 12 * width, n)), np.empty((12 * width, n))
+    n_blocks = min(max(96 // width, 5), 12)  # a large basis costs more than the passes it saves
+    spanned, images = np.empty((1 + n_blocks * width, n)), np.empty((n_blocks * width, n))
     spanned[0], basis = n**-0.5, spanned[1:]
     size, fresh = 0, np.random.default_rng(0).standard_normal((width, n))
-    for _ in range(12 * restarts):
+    for _ in range(n_blocks * restarts):
         fresh = _orthonormal_to(spanned[: 1 + size], fresh)
         basis[size : size + width] = fresh
         images[size : size + width] = -0.5 * squared_product(distances, fresh, n_jobs)
         size += width
         values, mixes = np.linalg.eigh(basis[:size] @ images[:size].T)
         full = size == len(basis)
-        values, mixes = values[::-1], mixes.T[::-1][: 3 * width if full else width]
+        values, mixes = values[::-1], mixes.T[::-1][: 2 * width if full else width]
         vectors, mapped = mixes @ basis[:size], mixes @ images[:size]
         means = mapped.mean(axis=1)
         fresh = (mapped - means[:, None] - values[: len(mixes), None] * vectors)[:width]
