@@ -92,10 +92,11 @@ def _read_sparse(matrix: Any) -> Graph:
     """Every stored value but infinity is an edge, zero included."""
     check_sparse_structure(matrix, "graph")
     matrix = matrix.tocsr()
+    size = matrix.indptr[-1]
     graph = Graph(
         contiguous(matrix.indptr, np.int64),
-        contiguous(matrix.indices[: matrix.nnz], np.int32),
-        contiguous(as_numbers(matrix.data[: matrix.nnz], "graph"), np.float64),
+        contiguous(matrix.indices[:size], np.int32),
+        contiguous(as_numbers(matrix.data[:size], "graph"), np.float64),
     )
     largest = graph.weights.max(initial=0)
     if np.isnan(largest):
@@ -119,7 +120,7 @@ def _read_dense(matrix: NDArray, n_jobs: int | None) -> Graph:
     def read_rows(rows: slice) -> tuple[NDArray, NDArray, NDArray]:
         present = is_edge(rows)
         heads = np.tile(columns, len(present))[present.ravel()]
-        return present.sum(axis=1), heads, values[rows][present]
+        return present.view(np.uint8).sum(axis=1, dtype=np.int32), heads, values[rows][present]
 
     blocks = cut(n, _CELLS_PER_BLOCK // n)
     if n > _ALWAYS_FEW_VERTICES:

@@ -1,5 +1,6 @@
 """shortest_path: check the arguments, choose the algorithm, allocate the result."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,7 @@ def fill_paths(
 def _is_dense(graph: Graph, directed: bool) -> bool:
     """Whether Floyd-Warshall is the faster, by the crossings in docs/benchmarks/paths.md."""
     n = graph.n_vertices
-    return n <= 160 or graph.n_edges * (1 if directed else 2) >= n * n / 20
+    return n <= 160 or graph.n_edges * (1 if directed else 2) >= n * n / 14
 
 
 def _as_sources(indices: Any, n: int) -> NDArray:
@@ -158,7 +159,7 @@ def _allocate(
     if out is not None and not _can_hold(out, shape, dtype):
         raise ValueError(f"out must be a writable, aligned {dtype} array of shape {shape}")
     require_memory(
-        np.prod(shape, dtype=float) * (dtype.itemsize * (out is None) + 4 * with_predecessors),
+        math.prod(shape) * (dtype.itemsize * (out is None) + 4 * with_predecessors),
         f"A result of shape {shape}",
         "pass fewer sources as indices=, dtype=np.float32, or a memory map as out=",
     )
