@@ -213,7 +213,8 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
 
     def _block_probabilities(self, block: Any) -> NDArray:
         shares, best = self._voters.shares(self._scaled(block), self)
-        return probabilities(shares, best, self.vote_weights_, self.class_prior_)
+        shares = probabilities(shares, best, self.vote_weights_, self.class_prior_)
+        return shares.astype(np.float64, copy=False)
 
     def _block_codes(self, block: Any) -> NDArray:
         if self.threshold:

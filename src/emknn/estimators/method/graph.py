@@ -12,6 +12,7 @@ from emknn.backend.text.latent import unit_rows
 from emknn.backend.text.products import Operator
 
 _SMOOTHING_HOPS, _OWN_SHARE = 3, 0.2
+_MOST_PRODUCTS = 2e8
 _RIDGE = 3.0
 _DIFFUSION_STEPS = 60
 # What turns each kind of score into log odds of about the right size.
@@ -27,6 +28,20 @@ def standardised(scores: NDArray) -> NDArray:
 
 def one_hot(codes: NDArray, n_classes: int) -> NDArray:
     return (codes[:, None] == np.arange(n_classes)).astype(np.float32)
+
+
+def without_commonest(X: Any) -> Any:
+    """Counts of terms, less the commonest if they would make the search long.
+
+    A term in f rows costs f^2 products, and says the less about them the larger f is.
+    """
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    ordered = np.sort(counts).astype(np.float64)
+    too_many = np.square(ordered).cumsum() > _MOST_PRODUCTS
+    if not too_many.any():
+        return X
+    commonest = max(ordered[too_many.argmax()], ordered[len(ordered) * 9 // 10])
+    return X[:, np.flatnonzero(counts <= commonest)]
 
 
 class Graph:

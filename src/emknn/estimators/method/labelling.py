@@ -18,7 +18,7 @@ from emknn.backend.neighbors import knn
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import run_blocks
 from emknn.estimators.method.blend import fit_weights, softmax
-from emknn.estimators.method.graph import Graph, linear_scores, nearest_mean_scores, one_hot
+from emknn.estimators.method.graph import Graph, linear_scores, nearest_mean_scores, one_hot, without_commonest
 from emknn.estimators.method.rows import each_row, rank_in_class
 from emknn.estimators.method.settings import Settings
 from emknn.estimators.method.terms import LABELLED_WEIGHT, TermCounts
@@ -126,7 +126,8 @@ class Labeller:
         reached = np.ones(len(codes), bool) if terms is None else terms.reached(codes)
         self.seed: Callable[[NDArray, int], NDArray] = partial(nearest_mean_scores, latent)
         if settings.graph_neighbors:
-            graph = Graph(X, settings.graph_neighbors, metric, settings.n_jobs)
+            nodes = without_commonest(X) if counts else X
+            graph = Graph(nodes, settings.graph_neighbors, metric, settings.n_jobs)
             if counts:  # documents mix topics, and a linear model resists that better than a walk
                 self.seed = partial(linear_scores, graph.smooth(latent))
             else:

@@ -34,7 +34,7 @@ class Settings:
     """See EMKNNClassifier."""
 
     _: KW_ONLY
-    n_neighbors: int = 15
+    n_neighbors: int = 8
     threshold: float = 0.0
     metric: str = "auto"
     standardize: bool = False
@@ -51,7 +51,7 @@ class Settings:
     rows_per_prototype: int | None = 8
     outlier_share: float = 0.02
     evidence_share: float = 0.5
-    sharpness: float = 6.0
+    sharpness: float = 8.0
     verbose: bool = False
     random_state: Any = 0
     n_jobs: int | None = None

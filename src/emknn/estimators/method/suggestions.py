@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from emknn.backend.checks import as_count, is_sparse
 from emknn.backend.threads import single_threaded_blas
-from emknn.estimators.method.graph import Graph
+from emknn.estimators.method.graph import Graph, without_commonest
 from emknn.estimators.method.prototypes import lloyd, nearest
 from emknn.estimators.method.rows import Projection, checked, choose_sample, unit
 from emknn.estimators.method.settings import Settings
@@ -48,5 +48,5 @@ def suggest_rows(
     with single_threaded_blas():
         latent = Projection.fit(X, Settings.n_components, rng, n_jobs)(X, n_jobs)
         if is_sparse(X) and len(sample) > 1:
-            latent = Graph(X, Settings.graph_neighbors, "cosine", n_jobs).smooth(latent)
+            latent = Graph(without_commonest(X), Settings.graph_neighbors, "cosine", n_jobs).smooth(latent)
         return sample[representatives(latent, allowed[sample], n, rng, n_jobs)]

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, hstack
 
 from emknn.backend.neighbors import knn, knn_scores
-from emknn.backend.text.latent import unit_rows
-from emknn.backend.text.products import Operator
+from emknn.backend.neighbors.metrics import resolve_metric
+from emknn.backend.neighbors.search import NeighborIndex
+from emknn.backend.text.similarity import EvidenceIndex
 from emknn.estimators.method.blend import fit_weights, softmax
 from emknn.estimators.method.rows import unit
 from emknn.estimators.method.settings import Settings
-from emknn.estimators.neighbors import NearestNeighbors
 
 EXPECTED_WEIGHTS = np.array([2.0, 2.0, 2.0])
 _WEIGHT_DOUBT = 1.5
@@ -29,37 +28,32 @@ def typical_spacing(prototypes: Any, metric: str, n_jobs: int | None) -> float:
 class Voters:
     """Prototypes (m, d) with their class codes, ready to be searched.
 
-    `evidence` (d, classes) is what each term says of each class. With it, similarity is a blend of
-    two cosines: of the rows themselves, and of the evidence that they hold.
+    `evidence` (d, classes), if the rows count terms, is what each term says of each class.
     """
 
     def __init__(
         self, prototypes: Any, codes: NDArray, n_classes: int, evidence: NDArray | None,
         metric: str, spacing: float, settings: Settings,
     ) -> None:  # fmt: skip
-        self.codes, self.n_classes, self.evidence = codes, n_classes, evidence
-        self.metric, self.spacing, self.evidence_share = metric, spacing, settings.evidence_share
-        self.dtype = prototypes.dtype
-        if evidence is not None:
-            prototypes = self._with_evidence(unit(prototypes), 0, settings.n_jobs)
-        self.index = NearestNeighbors(metric=metric, n_jobs=settings.n_jobs).fit(prototypes)
-
-    def _with_evidence(self, X: Any, neutral: float, n_jobs: int | None) -> Any:
-        """A query's `neutral` coordinate matches no prototype, so weak evidence counts for little."""
-        held = np.column_stack([Operator(X, n_jobs) @ self.evidence, np.full(X.shape[0], neutral)])
-        held = unit_rows(held.astype(np.float32)) * self.evidence_share**0.5
-        return hstack([csr_array(held), X * (1 - self.evidence_share) ** 0.5], format="csr")
+        self.codes, self.n_classes, self.metric, self.spacing = codes, n_classes, metric, spacing
+        self.index: EvidenceIndex | NeighborIndex
+        if evidence is None:
+            measure = resolve_metric(metric, prototypes, {})
+            self.index = NeighborIndex(prototypes, measure, "auto", settings.n_jobs)
+        else:
+            share = settings.evidence_share
+            self.index = EvidenceIndex(unit(prototypes), evidence, share, settings.n_jobs)
 
     def nearest(self, X: Any, settings: Settings) -> tuple[NDArray, NDArray]:
-        """Similarities from 0 to 1 and prototype numbers, (n, k), most similar first."""
-        if self.evidence is not None:
-            X = self._with_evidence(X, 1, settings.n_jobs)
-        self.index.n_jobs = settings.n_jobs
-        distances, numbers = self.index.kneighbors(X, min(settings.n_neighbors, len(self.codes)))
-        distances = distances.astype(np.float64)
+        """For scaled rows: similarities from 0 to 1 and prototype numbers, (n, k), best first."""
+        k = min(settings.n_neighbors, len(self.codes))
+        if isinstance(self.index, EvidenceIndex):
+            similarities, numbers = self.index.most_similar(X, k, settings.n_jobs)
+            return similarities.clip(0, 1), numbers
+        distances, numbers = self.index.nearest(X, k, settings.n_jobs)
         if self.metric == "cosine":
-            return np.where(distances < 1, 1 - distances, 0), numbers
-        return (self.spacing / np.hypot(self.spacing, distances)) ** 2, numbers
+            return (1 - distances).clip(0, 1), numbers
+        return 1 / (1 + np.square((distances / self.spacing).clip(0, 1e100))), numbers
 
     def shares(self, X: Any, settings: Settings) -> tuple[NDArray, NDArray]:
         """Each class's share of the summed similarities (n, classes), and the best one (n, 1)."""
@@ -87,6 +81,7 @@ def probabilities(
 ) -> NDArray:
     """(n, classes). A row that is similar to no prototype gets the prior."""
     if weights is not None:
+        shares, best = shares.astype(np.float64), best.astype(np.float64)
         shares = softmax(sum(w * v for w, v in zip(weights, _views(shares, best), strict=True)))
     shares[best[:, 0] < 1e-30] = class_prior
     return shares

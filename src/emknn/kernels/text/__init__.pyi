@@ -37,3 +37,15 @@ class TextKernels(Protocol):
     def sparse_times_dense(
         self, starts: NDArray, columns: NDArray, values: NDArray, dense: NDArray, out: NDArray
     ) -> None: ...
+    def add_terms_and_select(
+        self,
+        starts: NDArray,
+        terms: NDArray,
+        values: NDArray,
+        list_starts: NDArray,
+        holders: NDArray,
+        weights: NDArray,
+        scores: NDArray,
+        best: NDArray,
+        numbers: NDArray,
+    ) -> None: ...
