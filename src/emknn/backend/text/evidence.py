@@ -12,11 +12,13 @@ from emknn.backend.checks import as_csr
 def term_evidence(masses: NDArray, smoothing: float) -> NDArray:
     """log P(term | class), less its mean over the classes, from masses (terms, classes).
 
-    P is the term's share of its class's mass, plus `smoothing` times the uniform share.
+    P is the term's share of its class's mass, plus `smoothing` times an even share
+    among the terms in use.
     """
     n_terms, n_classes = masses.shape
     totals = np.maximum(np.ones(n_terms, masses.dtype) @ masses, 1e-20)
-    logs = masses * (n_terms / smoothing / totals)
+    n_used = int(np.count_nonzero(masses @ np.ones(n_classes, masses.dtype)))
+    logs = masses * (n_used / smoothing / totals)
     logs += 1
     np.log(logs, out=logs)
     logs -= logs @ np.full((n_classes, 1), 1 / n_classes, logs.dtype)

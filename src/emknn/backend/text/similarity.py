@@ -15,7 +15,7 @@ from emknn.backend.text.products import Operator
 from emknn.backend.threads import cut, run_blocks, single_threaded_blas
 from emknn.kernels import kernels
 
-MOST_HOLDERS = 48
+_FEWEST_HOLDERS, _PRODUCTS_PER_QUERY = 32, 6000
 _SCORES_PER_BLOCK = 1 << 19
 
 
@@ -34,14 +34,15 @@ def heaviest_holders(by_term: Any, most: int) -> Any:
 class EvidenceIndex:
     """Unit prototypes (m, terms) and evidence (terms, classes), all checked and in float32.
 
-    A term counts only for the MOST_HOLDERS prototypes in which it weighs most. Common terms speak
-    through their evidence, and a query costs the same however many prototypes hold them.
+    A term counts only for the prototypes in which it weighs most: 32 of them, or more where
+    documents are short. That bounds a query's cost, and common terms still give their evidence.
     """
 
     def __init__(self, prototypes: Any, evidence: NDArray, share: float, n_jobs: int | None):
         held = unit_rows(Operator(prototypes, n_jobs) @ evidence)
         self.evidence, self.held = evidence, np.ascontiguousarray(share * held.T, np.float32)
-        by_term = heaviest_holders(prototypes.T.tocsr(), MOST_HOLDERS)
+        most = _PRODUCTS_PER_QUERY * prototypes.shape[0] // (prototypes.nnz + 1)
+        by_term = heaviest_holders(prototypes.T.tocsr(), max(most, _FEWEST_HOLDERS))
         self.lists = csr_parts(by_term * np.float32(1 - share))
 
     def most_similar(self, X: Any, k: int, n_jobs: int | None) -> tuple[NDArray, NDArray]:

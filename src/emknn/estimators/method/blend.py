@@ -35,5 +35,5 @@ def fit_weights(views: NDArray, targets: NDArray, expected: NDArray, doubt: floa
         return value, weights * slope + precision @ shift
 
     bounds = [(-8, 5)] * len(views)
-    found = minimize(loss, np.zeros(len(views)), jac=True, bounds=bounds, tol=1e-4)
+    found = minimize(loss, np.zeros(len(views)), jac=True, bounds=bounds, tol=1e-6)
     return expected * np.exp(found.x)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from emknn.backend.checks import as_count, as_csr, is_sparse
@@ -144,7 +143,7 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         classes, codes = encode_labels(y)
         if not len(classes):
             raise ValueError("No row is labelled. suggest_rows(X) says which to label first")
-        if classes.dtype.kind in "fc" and type_of_target(classes, "y") == "continuous":
+        if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
             raise ValueError("Unknown label type: y is continuous, but must name classes")
         if len(classes) == 1:
             raise ValueError(
@@ -167,7 +166,6 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
     ) -> None:
         with single_threaded_blas():
             found = Training(X, codes, self, self._rng(), announce)
-        vars(self).pop("_voters", None)
         kept = found.sums.sizes > 0
         self.classes_, self.class_prior_ = classes, np.float64(found.labelling.class_prior)
         self.class_prior_ /= self.class_prior_.sum()
@@ -187,6 +185,7 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         renumber = partial(_renumbered, np.append(kept.cumsum() - 1, -1))
         self.clusters_ = each_row(renumber, found.places, dtype=np.intp)
         self.candidates_ = found.sample[codes[found.sample] < 0]
+        self._voters = self._index_prototypes()
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
@@ -197,6 +196,10 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
 
     @cached_property
     def _voters(self) -> Voters:
+        """Not saved with the model, so rebuilt on first use."""
+        return self._index_prototypes()
+
+    def _index_prototypes(self) -> Voters:
         return Voters(
             self.prototypes_, self.prototype_codes_, len(self.classes_), self.term_evidence_,
             self.metric_, self.spacing_, self,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import dijkstra
 
 from emknn.backend.neighbors import knn
 from emknn.backend.text.latent import unit_rows
@@ -13,8 +13,8 @@ from emknn.backend.text.products import Operator
 
 _SMOOTHING_HOPS, _OWN_SHARE = 3, 0.2
 _MOST_PRODUCTS = 2e8
-_RIDGE = 3.0
-_DIFFUSION_STEPS = 60
+_RIDGE = 4.0
+_DIFFUSION_STEPS, _MOST_MOMENTUM = 40, 0.93
 # What turns each kind of score into log odds of about the right size.
 _LINEAR_SCALE, _STANDARD_SCALE = 5.0, 2.0
 
@@ -69,21 +69,31 @@ class Graph:
             latent = _OWN_SHARE * latent + (1 - _OWN_SHARE) * (self.walk @ latent)
         return unit_rows(latent)
 
-    def diffuse(self, codes: NDArray, n_classes: int) -> NDArray:
-        """Poisson learning: labelled rows are sources that go on feeding the walk."""
+    def hops(self, codes: NDArray) -> NDArray:
+        """How many edges lie between each row and a label; infinite if no path does."""
+        labelled = np.flatnonzero(codes >= 0)
+        return dijkstra(self.walk.matrix, indices=labelled, unweighted=True, min_only=True)
+
+    def diffuse(self, hops: float, codes: NDArray, n_classes: int) -> NDArray:
+        """Poisson learning: labelled rows are sources that go on feeding the walk.
+
+        A walk needs about hops^2 steps to go so far. Momentum m makes one step do 1 / (1 - m).
+        """
+        momentum = min(max(1 - _DIFFUSION_STEPS / (2 * hops**2 + 1), 0), _MOST_MOMENTUM)
         labelled = np.flatnonzero(codes >= 0)
         sources = _centred_targets(codes[labelled], n_classes) / self.degrees[labelled, None]
-        scores = np.zeros((len(codes), n_classes), np.float32)
+        scores = previous = np.zeros((len(codes), n_classes), np.float32)
         for _ in range(_DIFFUSION_STEPS):
-            scores[labelled] += sources
-            scores = self.walk @ scores
-        return _STANDARD_SCALE * standardised(scores)
+            following = self.walk @ scores
+            following[labelled] += sources
+            if momentum:
+                following += momentum * (scores - previous)
+            previous, scores = scores, following
+        return _STANDARD_SCALE * standardised(self.walk @ scores)
 
-    def reached(self, X: Any, codes: NDArray, metric: str) -> NDArray:
-        """False for rows that no path joins to a label, and that lie farther from the labels than
-        any row that one does. Such islands mean nothing if they are most of the graph."""
-        _, parts = connected_components(self.walk.matrix, directed=False)
-        joined = np.isin(parts, parts[codes >= 0])
+    def reached(self, X: Any, codes: NDArray, joined: NDArray, metric: str) -> NDArray:
+        """False for rows that are not `joined` to a label, and that lie farther from the labels
+        than any row that is. Such islands mean nothing if they are most of the graph."""
         if joined.all() or joined[codes < 0].mean() < 0.25:
             return np.ones_like(joined)
         distances = knn(X[codes >= 0], X, k=1, metric=metric, n_jobs=self.walk.n_jobs)[0][:, 0]

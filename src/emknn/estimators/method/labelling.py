@@ -18,15 +18,22 @@ from emknn.backend.neighbors import knn
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import run_blocks
 from emknn.estimators.method.blend import fit_weights, softmax
-from emknn.estimators.method.graph import Graph, linear_scores, nearest_mean_scores, one_hot, without_commonest
+from emknn.estimators.method.graph import (
+    Graph,
+    linear_scores,
+    nearest_mean_scores,
+    one_hot,
+    without_commonest,
+)
 from emknn.estimators.method.rows import each_row, rank_in_class
 from emknn.estimators.method.settings import Settings
 from emknn.estimators.method.terms import LABELLED_WEIGHT, TermCounts
 from emknn.estimators.mixture import run_em
 
 _FOLDS, _ENOUGH_HELD_OUT = 5, 200
-_EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.3, 0.5
-_GRAPH_PRIOR, _TERM_PRIOR = 3.0, 3.0  # how firmly each holds Gaussian EM, at guidance 1
+_EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.2, 0.5
+_UNTESTED_WEIGHT = 0.16  # with one label a class, none can be held out
+_GRAPH_PRIOR, _TERM_PRIOR = 3.0, 1.5  # how firmly each holds Gaussian EM, at guidance 1
 _EXTENSION_NEIGHBORS = 5
 
 
@@ -55,7 +62,7 @@ def _run_mixtures(rows: Examples, seed: Any, settings: Settings, effort: float =
     if rows.terms is not None:
         steps = math.ceil(effort * settings.term_steps)
         odds = rows.terms.log_odds(seed, settings.guidance * seed, rows.codes, steps)
-        views = [_TERM_PRIOR * seed, _TERM_PRIOR * odds]
+        views = [*views, _TERM_PRIOR * odds]
     scores = sum(views[1:], views[0])
     guided = Rows(
         rows.latent,
@@ -129,9 +136,11 @@ class Labeller:
             nodes = without_commonest(X) if counts else X
             graph = Graph(nodes, settings.graph_neighbors, metric, settings.n_jobs)
             if counts:  # documents mix topics, and a linear model resists that better than a walk
-                self.seed = partial(linear_scores, graph.smooth(latent))
+                self.seed = partial(linear_scores, np.hstack([graph.smooth(latent), latent]))
             else:
-                self.seed, reached = graph.diffuse, graph.reached(X, codes, metric)
+                hops = graph.hops(codes)
+                self.seed = partial(graph.diffuse, float(hops[hops < np.inf].max()))
+                reached = graph.reached(X, codes, hops < np.inf, metric)
         self.sample = Examples(latent, codes, reached, terms)
 
     def _run(self, hidden: NDArray) -> tuple[NDArray, Outcome]:
@@ -158,7 +167,7 @@ class Labeller:
             views = np.concatenate([views for views, _ in tests], axis=1)
             weights, accuracy = _weigh_views(views, rows.codes[np.concatenate(folds)], sizes)
         elif settings.calibrate:
-            weights *= _EXPECTED_WEIGHT
+            weights *= _UNTESTED_WEIGHT
         if latent is not rows.latent:
             rows, seed = self._extend(latent, codes, X, seed)
             outcome = _run_mixtures(rows, seed, settings)

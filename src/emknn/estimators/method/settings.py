@@ -48,10 +48,10 @@ class Settings:
     shrinkage: float = 0.5
     power: float = 0.3
     calibrate: bool = True
-    rows_per_prototype: int | None = 8
+    rows_per_prototype: int | None = 7
     outlier_share: float = 0.02
     evidence_share: float = 0.5
-    sharpness: float = 8.0
+    sharpness: float = 10.0
     verbose: bool = False
     random_state: Any = 0
     n_jobs: int | None = None

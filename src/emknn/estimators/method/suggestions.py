@@ -23,8 +23,11 @@ def representatives(
     if len(rows) <= n:
         return rows[np.argsort(-need[rows], kind="stable")]
     latent, need = latent[rows], need[rows].astype(latent.dtype)
-    draw = np.argsort(rng.exponential(size=len(rows)) / need)
-    centres = lloyd(latent, latent[draw[:n]], need, _LLOYD_STEPS, n_jobs)
+    from sklearn.cluster import kmeans_plusplus  # slow to import
+
+    latent = latent - latent[0]
+    centres, _ = kmeans_plusplus(latent, n, sample_weight=need, random_state=rng.integers(2**31))
+    centres = lloyd(latent, centres, need, _LLOYD_STEPS, n_jobs)
     distances, clusters = nearest(centres, latent, n_jobs)
     masses = np.bincount(clusters, need)
     order = np.lexsort((distances, clusters, -masses[clusters]))
@@ -48,5 +51,7 @@ def suggest_rows(
     with single_threaded_blas():
         latent = Projection.fit(X, Settings.n_components, rng, n_jobs)(X, n_jobs)
         if is_sparse(X) and len(sample) > 1:
-            latent = Graph(without_commonest(X), Settings.graph_neighbors, "cosine", n_jobs).smooth(latent)
+            latent = Graph(without_commonest(X), Settings.graph_neighbors, "cosine", n_jobs).smooth(
+                latent
+            )
         return sample[representatives(latent, allowed[sample], n, rng, n_jobs)]

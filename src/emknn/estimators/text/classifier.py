@@ -65,7 +65,7 @@ class TextClassifier(EMKNNClassifier):
     def _accept(self, X: Any, reset: bool = False) -> Any:
         if not is_dask(X):
             return as_texts(X)
-        return X.to_dask_array() if hasattr(type(X), "to_dask_array") else X
+        return X.astype(object).to_dask_array() if hasattr(type(X), "to_dask_array") else X
 
     def _scaled(self, block: Any) -> Any:
         return super()._scaled(self.vectorizer_.transform(as_texts(block)))
