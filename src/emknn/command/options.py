@@ -29,7 +29,7 @@ def _known_encoding(_context: Any, _parameter: Any, name: str | None) -> str | N
 
 
 def _dash_is_stdout(_context: Any, _parameter: Any, path: Path | None) -> Path | None:
-    return None if path == Path("-") else path
+    return None if str(path) in ("-", "/dev/stdout") else path
 
 
 # These two give the fields of `inputs.dataset.Input`.

@@ -75,6 +75,8 @@ def cluster(
     if covariances:
         write_tables(covariances, [_covariance_table(mixture, order, features, scale)])
     note(f"Found {count(len(order), 'cluster')}, of {', '.join(map(str, sizes))} rows.")
+    if not clusters and len(order) == MOST_CLUSTERS:
+        note("That is the most that are tried; -k asks for more, or for fewer.")
     if report:
         if not data.is_text:
             pairs = (zip(features[:6], mean, strict=False) for mean in means)

@@ -67,12 +67,21 @@ def note_fit(data: Dataset, labels: Labels, model: Any, suggestions: NDArray) ->
         f"Learned {count(len(labels.classes), 'class')} from {count(given, 'labelled row')} "
         f"and {len(labels.codes) - given:,} unlabelled."
     )
-    if not math.isnan(model.held_out_accuracy_):
-        note(
-            f"Estimated accuracy: about {model.held_out_accuracy_:.0%}, on labels held out in turn."
-        )
+    note(estimated_accuracy(model, given))
     if len(suggestions):
         note(f"To improve it, label rows {_numbers(data, suggestions)} and run again.")
+
+
+def estimated_accuracy(model: Any, n_labelled: int) -> str:
+    """A sentence on how far to trust a fitted model."""
+    estimate = model.held_out_accuracy_
+    if math.isnan(estimate):
+        return "There are too few labels to estimate the accuracy."
+    margin = 1 / math.sqrt(n_labelled)  # two standard errors of a share, at their widest
+    return (
+        f"Estimated accuracy: {estimate:.0%} on labels held out in turn; with {n_labelled:,} "
+        f"labels it may be {max(0, estimate - margin):.0%} to {min(1, estimate + margin):.0%}."
+    )
 
 
 def _numbers(data: Dataset, rows: NDArray) -> str:

@@ -65,6 +65,8 @@ def predict(
     if not (hasattr(classifier, "classes_") and hasattr(classifier, "predict_proba")):
         raise Refusal(f"{model} holds a {type(classifier).__name__}, not a fitted classifier")
     classifier.set_params(n_jobs=settings.n_jobs)
+    if isinstance(classifier, emknn.EMKNNClassifier):
+        threshold = threshold or classifier.threshold
     write_tables(output, _predicted_batches(classifier, given, threshold))
 
 

@@ -11,6 +11,7 @@ from emknn.command.console import count
 from emknn.command.inputs.dataset import Dataset
 from emknn.command.inputs.labels import Labels
 from emknn.command.jobs import Settings
+from emknn.command.jobs.fitting import estimated_accuracy
 from emknn.command.report import document_map
 from emknn.command.report.document_map import excerpt, rounded
 from emknn.command.report.page import colour, write_page
@@ -147,12 +148,5 @@ def _trust(model: Any, n_labelled: int, evaluation: dict[str, Any] | None) -> st
             f"{ours['macro_f1']:.1%}. KNN on the labelled rows alone gets {plain['accuracy']:.1%} "
             f"and {plain['macro_f1']:.1%}."
         )
-    estimate = model.held_out_accuracy_
-    if math.isnan(estimate):
-        return "There are too few labels to estimate the accuracy. Give each class two or more."
-    margin = 1 / math.sqrt(n_labelled)  # two standard errors of a share, at their widest
-    return (
-        f"The estimated accuracy is {estimate:.0%}, from holding out the {n_labelled:,} labels in "
-        f"turn. With that many, it may be anywhere from {max(0, estimate - margin):.0%} to "
-        f"{min(1, estimate + margin):.0%}; it is too high if the labelled rows are the easy ones."
-    )
+    caution = "Labelled rows that are easier than the rest make any estimate too high."
+    return f"{estimated_accuracy(model, n_labelled)} {caution}"

@@ -144,24 +144,25 @@ def _write_workbook(stream: BinaryIO, names: list[str], tables: Iterator[Table])
     xlsxwriter = from_extra("xlsxwriter", "Writing .xlsx")
     with tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True}
-        with xlsxwriter.Workbook(stream, options | {"use_zip64": True}) as book:
-            book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # the same bytes
-            sheet = book.add_worksheet()
-            sheet.freeze_panes(1, 0)
-            dates = {
-                datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-                datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
-                datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-            }
-            rows = (zip(*map(t.cells, range(len(names))), strict=True) for t in tables)
-            for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
-                if row >= SHEET_ROWS or len(cells) > SHEET_COLUMNS:
-                    raise Refusal(
-                        f"a sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} columns at most. "
-                        "Write .csv or .parquet instead"
-                    )
-                for column, cell in enumerate(cells):
-                    _write_cell(sheet, row, column, _finite(cell), dates)
+        book = xlsxwriter.Workbook(stream, options | {"use_zip64": True})
+        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # the same bytes
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        dates = {
+            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
+            datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
+            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+        }
+        rows = (zip(*map(t.cells, range(len(names))), strict=True) for t in tables)
+        for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
+            if row >= SHEET_ROWS or len(cells) > SHEET_COLUMNS:
+                raise Refusal(
+                    f"a sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} columns at most. "
+                    "Write .csv or .parquet instead"
+                )
+            for column, cell in enumerate(cells):
+                _write_cell(sheet, row, column, _finite(cell), dates)
+        book.close()  # not in a `with`: after Ctrl-C or an error, packing the sheet is wasted time
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, dates: dict[type, Any]) -> None:
@@ -214,7 +215,7 @@ def _write_parquet(stream: BinaryIO, names: list[str], tables: Iterator[Table]) 
 
 
 _WRITERS: dict[str, Any] = {
-    "": partial(_write_delimited, mark=False),  # /dev/stdout and the like
+    "": partial(_write_delimited, mark=False),  # /dev/null, or a pipe
     ".csv": _write_delimited,
     ".tsv": partial(_write_delimited, separator="\t"),
     ".jsonl": _write_json_lines,
