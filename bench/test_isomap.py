@@ -30,8 +30,9 @@ def halves(request):
     if request.param == "s_curve":
         return np.split(make_s_curve(10_000, random_state=0)[0], 2)
     points = np.load(request.getfixturevalue("shared_data") / f"{request.param}.npz")["X"][:10_000]
-    # Integer features tie, and the two libraries break ties differently.
-    return np.split(points + np.random.default_rng(0).uniform(0, 0.01, points.shape), 2)
+    if request.param == "pendigits":  # its neighbours tie, which the libraries settle differently
+        points = points + np.random.default_rng(0).uniform(0, 0.01, points.shape)
+    return np.split(points.astype(np.float64), 2)
 
 
 def test_isomap_fit(race, halves):

@@ -2,7 +2,7 @@
 
 cdef enum:
     SQUARED_ROWS = 4
-    SQUARED_COLUMNS = 512  # of SQUARED_ROWS rows stay in the first-level cache for all vectors
+    SQUARED_COLUMNS = 256  # of SQUARED_ROWS rows stay in the first-level cache for all vectors
     GEODESIC_STRIP = 2048  # columns: the rows that nearby points share stay in the second level
 
 geodesic_strip_width = GEODESIC_STRIP
