@@ -113,6 +113,13 @@ def test_identical_points_sit_at_the_origin(n_landmarks):
     assert not isomap.transform(X).any()
 
 
+@allow_parts
+def test_landmarks_are_not_wasted_on_copies():
+    line = np.r_[np.zeros(3000), 1:11][:, None]
+    embedded = Isomap(n_components=1, n_landmarks=8).fit_transform(line)
+    assert_allclose(abs(embedded - embedded[0]), line, atol=1e-9)
+
+
 def test_a_circle_fits_the_same_every_time_on_any_threads():
     angles = np.arange(240) * 2 * np.pi / 240
     circle = np.c_[np.cos(angles), np.sin(angles)]

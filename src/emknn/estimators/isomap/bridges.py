@@ -54,7 +54,7 @@ def _nearest(queries: NDArray, targets: NDArray, k: int, X: Any, search: Any) ->
     if search.metric == "precomputed":
         blocks = cut(len(queries), _CELLS_PER_BLOCK // len(targets))
         nearest = np.concatenate(
-            [X[np.ix_(queries[b], targets)].argsort(kind="stable")[:, :k].copy() for b in blocks]
+            [X[np.ix_(queries[b], targets)].argpartition(k - 1)[:, :k].copy() for b in blocks]
         )
         weights = X[queries[:, None], targets[nearest]]
     else:

@@ -1,6 +1,7 @@
 """The Isomap estimator: neighbour graph, geodesic distances, classical scaling."""
 
 import warnings
+from copy import copy
 from numbers import Real
 from typing import Any, Self
 
@@ -101,9 +102,10 @@ class Isomap(TransformerMixin, BaseEstimator):
             metric_params=self.metric_params,
             n_jobs=self.n_jobs,
         ).fit(X)
-        graph = self._connected_graph(
-            search, X, n if n_columns == n else _MOST_PARTS_WITH_LANDMARKS
-        )
+        most_parts = n if n_columns == n else _MOST_PARTS_WITH_LANDMARKS
+        graph = self._connected_graph(search, X, most_parts)
+        for name in "embedding_", "dist_matrix_":  # or a second fit would hold two matrices
+            self.__dict__.pop(name, None)
         distances = np.empty((n, n_columns), X.dtype)
         if n_columns == n:
             landmarks = np.arange(n, dtype=np.int32)
@@ -111,10 +113,7 @@ class Isomap(TransformerMixin, BaseEstimator):
             scaling = self._scale(distances)
             embedding = scaling.eigenvectors_ * np.sqrt(scaling.eigenvalues_)
         else:
-            drawn = np.random.RandomState(0).permutation(n)[
-                :n_columns
-            ]  # a stream NumPy keeps fixed
-            landmarks = np.sort(drawn).astype(np.int32)
+            landmarks = _draw_landmarks(graph, n_columns)
             fill_paths(graph, "D", True, landmarks, distances.T, None, self.n_jobs)
             scaling = self._scale(distances[landmarks])
             own_rows = Graph(np.arange(n + 1), np.arange(n, dtype=np.int32), np.zeros(n))
@@ -139,7 +138,8 @@ class Isomap(TransformerMixin, BaseEstimator):
         rows = as_dask_array(X)
         header = X.head(0) if hasattr(X, "columns") else rows
         validate_data(self, header, reset=False, skip_check_array=True)
-        return map_rows(self._place, rows, dtype=working_dtype(rows), width=len(self.eigenvalues_))
+        place_rows = copy(self)._place  # a later fit must not change a result that is pending
+        return map_rows(place_rows, rows, dtype=working_dtype(rows), width=len(self.eigenvalues_))
 
     def _place(self, X: Any) -> NDArray:
         links = self._links(self.nbrs_, X)
@@ -242,9 +242,8 @@ class Isomap(TransformerMixin, BaseEstimator):
         parts = label_parts(graph)
         if not parts.any():
             return graph
-        found = (
-            f"The number of connected components of the neighbors graph is {parts.max() + 1} > 1"
-        )
+        n_parts = parts.max() + 1
+        found = f"The number of connected components of the neighbors graph is {n_parts} > 1"
         if self.metric == "precomputed" and is_sparse(X):
             raise RuntimeError(f"{found}: joining them needs more neighbors, or a dense matrix")
         warnings.warn(
@@ -256,6 +255,14 @@ class Isomap(TransformerMixin, BaseEstimator):
     def _scale(self, distances: NDArray) -> Scaling:
         k, dense = min(self.n_components, len(distances)), self.eigen_solver == "dense"
         return classical_scaling(distances, k, dense, self.tol, self.max_iter, self.n_jobs)
+
+
+def _draw_landmarks(graph: Graph, count: int) -> NDArray:
+    """Random rows, by a stream that NumPy never changes. Copies of an earlier row come last."""
+    tails, is_copy = graph.tails(), np.zeros(graph.n_vertices, bool)
+    is_copy[tails[(graph.weights == 0) & (graph.heads < tails)]] = True
+    drawn = np.random.RandomState(0).permutation(graph.n_vertices)
+    return np.sort(drawn[is_copy[drawn].argsort(kind="stable")[:count]]).astype(np.int32)
 
 
 def _in_bands(points: NDArray) -> NDArray:
