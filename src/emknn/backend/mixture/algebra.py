@@ -3,12 +3,14 @@
 A stack is square, (k, d, d), or holds diagonals, (k, 1, d), of which (k, 1, 1) repeats one value.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.checks import contiguous
+from emknn.backend.mixture.parameters import Mixture
 from emknn.backend.threads import single_threaded_blas
 
 _BLAS_THREADS_FROM = 32  # rows of a matrix
@@ -51,20 +53,26 @@ def gram(stacked: NDArray) -> NDArray:
         return stacked.transpose(0, 2, 1) @ stacked if is_square(stacked) else stacked**2
 
 
-def whiteners_from_precisions(stacked: NDArray) -> NDArray | None:
+def whiteners_from_precisions(stacked: NDArray, name: str) -> NDArray:
     """Lower-triangular W with W^T W = P: Cholesky with the features in reverse order."""
-    if not is_square(stacked):
-        return np.sqrt(stacked) if stacked.min() > 0 else None
-    try:
-        with quiet_blas(stacked):
+    if is_square(stacked):
+        with suppress(np.linalg.LinAlgError), quiet_blas(stacked):
             return np.linalg.cholesky(stacked[:, ::-1, ::-1], upper=True)[:, ::-1, ::-1]
-    except np.linalg.LinAlgError:
-        return None
+    elif stacked.min() > 0:
+        return np.sqrt(stacked)
+    raise ValueError(f"'{name}' should be symmetric, positive-definite")
 
 
 def log_diagonal_products(stacked: NDArray, d: int) -> NDArray:
     """The log-determinants of triangular or diagonal matrices."""
     return d * np.log(variances_of(stacked), dtype=np.float64).mean(axis=1)
+
+
+def with_whiteners(kind: str, weights: NDArray, means: NDArray, whiteners: NDArray) -> Mixture:
+    """A mixture for E-steps. Only a tied one gets its covariance, which the next step consults."""
+    log_dets = log_diagonal_products(whiteners, means.shape[1])
+    covariances = inverse(gram(whiteners)) if kind == "tied" else np.empty(0)
+    return Mixture(kind, weights, means, covariances, contiguous(whiteners, means.dtype), log_dets)
 
 
 def log_determinants(stacked: NDArray, d: int) -> NDArray:

@@ -79,6 +79,9 @@ class Scorer:
         build.best_components(step, nearest)
         return nearest.astype(np.uint16).argsort(kind="stable")  # 16 bits get a radix sort
 
+    def add_to(self, block: Block, sums: Any) -> float:
+        return kernels(block.X.dtype).expect_and_sum(self.expectation(block), block.weights, sums)
+
     def fill(self, block: Block, shares: NDArray | None, log_likelihood: NDArray | None) -> None:
         total = kernels(block.X.dtype).expect_rows(self.expectation(block), shares, log_likelihood)
         if not math.isfinite(total):
@@ -112,25 +115,27 @@ def too_large(dtype: np.dtype, other_cause: str = "") -> ValueError:
     return ValueError(f"X holds values whose squares overflow {dtype}: rescale it{other_cause}")
 
 
-def _sum_block(scorer: Scorer | None, kind: str, centres: NDArray, block: Block) -> NDArray:
-    """A block's sums, for the responsibilities that `scorer` finds or else those given."""
-    build, sums = kernels(centres.dtype), np.zeros(sums_size(kind, *centres.shape))
-    adder = build.MixtureSums(block.X, KINDS[kind], centres, sums)
-    if scorer is not None:
-        sums[-1] = build.expect_and_sum(scorer.expectation(block), block.weights, adder)
-    elif block.given is not None:
-        sums[-1] = build.sum_given(block.given, block.weights, adder)
-        if not math.isfinite(sums.sum()):
-            _explain(block)
-    if not math.isfinite(sums[-1]):
+def _sum_block(add: Callable[[Block, Any], float], kind: str, centres: NDArray, block: Block) -> NDArray:
+    sums = np.zeros(sums_size(kind, *centres.shape))
+    sums[-1] = add(block, kernels(centres.dtype).MixtureSums(block.X, KINDS[kind], centres, sums))
+    if not math.isfinite(sums[-1] if block.given is None else sums.sum()):
         _explain(block)
     return sums
 
 
-def sum_rows(rows: Rows, scorer: Scorer | None, kind: str, centres: NDArray) -> NDArray:
-    same = scorer is not None and scorer.kind == kind
-    effort = scorer.effort if scorer and same else effort_of(kind, *centres.shape)
-    return rows.total(partial(_sum_block, scorer, kind, centres), effort)
+def sum_expected(rows: Rows, scorer: Scorer, kind: str, centres: NDArray) -> NDArray:
+    """The sums for the responsibilities that `scorer` finds."""
+    effort = scorer.effort if scorer.kind == kind else effort_of(kind, *centres.shape)
+    return rows.total(partial(_sum_block, scorer.add_to, kind, centres), effort)
+
+
+def _add_given(negligible: float, block: Any, sums: Any) -> float:
+    return kernels(block.X.dtype).sum_given(block.given, block.weights, negligible, sums)
+
+
+def _sum_given(rows: Rows, negligible: float, kind: str, centres: NDArray) -> NDArray:
+    task = partial(_sum_block, partial(_add_given, negligible), kind, centres)
+    return rows.total(task, effort_of(kind, *centres.shape))
 
 
 def _estimate_stably(
@@ -167,7 +172,7 @@ def em_estimate(
     kind = rule.kind
     if kind == mixture.kind == "tied" and _far_apart(scorer.means, mixture.stacked_covariances):
         kind = "full"
-    found, total = _estimate_stably(partial(sum_rows, rows, scorer), kind, scorer.means, rule)
+    found, total = _estimate_stably(partial(sum_expected, rows, scorer), kind, scorer.means, rule)
     return found, total / rows.mass
 
 
@@ -183,11 +188,14 @@ def em_step(
     return complete(found, rule, rows.n_jobs), log_likelihood
 
 
-def _pilot_means(sample: Rows) -> NDArray:
+def _pilot(sample: Rows) -> tuple[NDArray, float]:
+    """Rough means, and a responsibility too small to matter to even the lightest component."""
     X, given = sample.arrays[0], sample.arrays[4]
     centres = np.repeat(X[:1], given.shape[1], axis=0).astype(sample.dtype)
-    sums = sum_rows(sample, None, "diag", centres)
-    return estimate(sums, "diag", centres, CovarianceRule("diag", 0.0)).means
+    sums = _sum_given(sample, 0.0, "diag", centres)
+    lightest = sums[:-1].reshape(len(centres), -1)[:, 0].min() / sample.mass
+    means = estimate(sums, "diag", centres, CovarianceRule("diag", 0.0)).means
+    return means, lightest * float(np.finfo(sample.dtype).eps) ** 2
 
 
 def given_estimate(rows: Rows, given: Any, rule: CovarianceRule) -> Estimate:
@@ -199,8 +207,9 @@ def given_estimate(rows: Rows, given: Any, rule: CovarianceRule) -> Estimate:
     if k == 0:
         raise ValueError("responsibilities has no columns")
     require_room(rule.kind, k, rows.d)
-    centres = rows.on_sample(_pilot_means, _PILOT_ROWS, partial(np.full, fill_value=0.5))
-    found = _estimate_stably(partial(sum_rows, rows, None), rule.kind, centres, rule)[0]
+    centres, negligible = rows.on_sample(_pilot, _PILOT_ROWS, partial(np.full, fill_value=0.5))
+    sum_about = partial(_sum_given, rows, negligible * rows.mass / rows.n)
+    found = _estimate_stably(sum_about, rule.kind, centres, rule)[0]
     if found.mass == 0:
         raise ValueError("responsibilities are all zero")
     return found

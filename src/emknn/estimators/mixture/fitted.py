@@ -24,17 +24,6 @@ from emknn.backend.partitions import is_dask
 from emknn.estimators.mixture.em import Fit
 
 
-def with_whiteners(
-    kind: str, weights: NDArray, means: NDArray, whiteners: NDArray | None, name: str
-) -> Mixture:
-    """A mixture for E-steps. Only a tied one gets its covariances, which the next step consults."""
-    if whiteners is None or algebra.variances_of(whiteners).min() <= 0:
-        raise ValueError(f"'{name}' should be symmetric, positive-definite")
-    log_dets = algebra.log_diagonal_products(whiteners, means.shape[1])
-    covariances = algebra.inverse(algebra.gram(whiteners)) if kind == "tied" else np.empty(0)
-    return Mixture(kind, weights, means, covariances, contiguous(whiteners, means.dtype), log_dets)
-
-
 class FittedMixture(DensityMixin, BaseEstimator):
     """Scoring and sampling from weights_, means_, covariances_ and precisions_cholesky_.
 
@@ -82,14 +71,16 @@ class FittedMixture(DensityMixin, BaseEstimator):
         return values.reshape(stacked_shape(kind, k, d))
 
     def _mixture(self, dtype: DTypeLike) -> Mixture:
-        whiteners: Any = self._stacked("precisions_cholesky_")
+        whiteners = self._stacked("precisions_cholesky_")
+        upper = algebra.variances_of(whiteners).min() > 0
         if algebra.is_square(whiteners):
+            upper = upper and not np.tril(whiteners.any(axis=0), -1).any()
             whiteners = whiteners.transpose(0, 2, 1)
-            if np.triu(whiteners.any(axis=0), 1).any():  # set by hand, to another square root
-                whiteners = algebra.whiteners_from_precisions(algebra.gram(whiteners))
+        if not upper:  # set by hand, to another square root
+            whiteners = algebra.whiteners_from_precisions(algebra.gram(whiteners), "precisions_")
         weights = checked_array(self.weights_, "weights_", (len(self.means_),))
         means = contiguous(self.means_, dtype)
-        return with_whiteners(self.covariance_type, weights, means, whiteners, "precisions_")
+        return algebra.with_whiteners(self.covariance_type, weights, means, whiteners)
 
     def _rows_and_mixture(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Mixture]:
         if "means_" not in vars(self):

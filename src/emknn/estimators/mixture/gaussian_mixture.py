@@ -1,7 +1,7 @@
 """The estimator: its parameters, restarts, and the order in which a fit's stages run."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from emknn.backend.mixture import CovarianceRule, Mixture, Rows, algebra, best_components
-from emknn.backend.mixture.parameters import checked_array, checked_matrices, checked_weights
+from emknn.backend.mixture import CovarianceRule, Mixture, Rows, best_components
 from emknn.backend.mixture.passes import require_room
 from emknn.estimators.mixture import search, settings, starts
 from emknn.estimators.mixture.em import Fit, Report, anneal, run_em, stream_step
-from emknn.estimators.mixture.fitted import FittedMixture, with_whiteners
+from emknn.estimators.mixture.fitted import FittedMixture
 
-_FIRST_POWER = 0.5  # of annealing=True
+_FIRST_POWER = 0.7  # of annealing=True; lower ones collapse the start and found worse optima
 
 
 @contextmanager
@@ -57,7 +56,7 @@ class GaussianMixture(FittedMixture):
     random_state, warm_start : as in scikit-learn.
     verbose, verbose_interval : show a progress bar, redrawn at least every so many iterations.
     annealing : bool or float
-        Deterministic annealing, from this power of the responsibilities (True: 0.5).
+        Deterministic annealing, from this power of the responsibilities (True: 0.7).
     split_merge : after EM, merge two components and split one for as long as that helps.
     components_per_class : int or "auto"
         With `labels`. "auto" is as many as n_components allows. Any left over have no class.
@@ -226,42 +225,22 @@ class GaussianMixture(FittedMixture):
             return -search.message_length(state)
         return state.fit.bound
 
-    def _starts(self, rows: Rows, rng: RandomState) -> Iterator[Mixture]:
+    def _starts(self, rows: Rows, rng: RandomState) -> Iterable[Mixture]:
         k = 1 if isinstance(self.n_components, str) else self.n_components
-        k, d = k if rows.component_classes is None else len(rows.component_classes), rows.d
+        k = k if rows.component_classes is None else len(rows.component_classes)
         if rows.n < k:
             raise ValueError(
                 f"Expected n_samples >= n_components but got n_components = {k}, "
                 f"n_samples = {rows.n}"
             )
-        require_room(self.covariance_type, k, d)
-        weights = means = whiteners = None
-        if self.weights_init is not None:
-            weights = checked_weights(self.weights_init, "weights_init", k)
-        if self.means_init is not None:
-            means = checked_array(self.means_init, "means_init", (k, d)).astype(rows.dtype)
-        if self.precisions_init is not None:
-            whiteners = checked_matrices(
-                self.precisions_init, "precisions_init", self.covariance_type, k, d
-            )
-        if weights is not None and means is not None and whiteners is not None:
-            drawn: Any = [None] * (self.n_init if self.annealing else 1)
-        else:
-            draw = partial(
-                starts.draw_starts, self.init_params, self.n_init, k, self._rule, rows.n, rng
-            )
-            drawn = rows.on_sample(draw, starts.sample_size(d, k), rng.random_sample)
-        for start in drawn:
-            mixture = start and start.on(rows, self._rule)
-            start_weights = mixture.weights if weights is None else weights
-            start_means = mixture.means if means is None else means
-            if whiteners is None:
-                yield mixture._replace(weights=start_weights, means=start_means)
-            else:
-                roots = algebra.whiteners_from_precisions(whiteners)
-                yield with_whiteners(
-                    self.covariance_type, start_weights, start_means, roots, "precisions_init"
-                )
+        require_room(self.covariance_type, k, rows.d)
+        given = starts.Given.checked(vars(self), k, rows)
+        if given.is_whole:
+            return [given.over(None)] * (self.n_init if self.annealing else 1)
+        method, size = self.init_params, starts.sample_size(rows.d, k)
+        draw = partial(starts.draw_starts, method, self.n_init, k, self._rule, rows.n, rng)
+        drawn = rows.on_sample(draw, size, rng.random_sample)
+        return (given.over(start.on(rows, self._rule)) for start in drawn)
 
     def _fit_from(
         self, start: Mixture, rows: Rows, rng: RandomState, report: Report
@@ -282,7 +261,7 @@ class GaussianMixture(FittedMixture):
             self._rule, self.max_iter, self.tol, None if rows.distributed else report
         )
         improve = partial(plan.improve, state.fit, rows.n, most, self.split_merge)
-        size = starts.sample_size(rows.d, 4 * state.k)
+        size = max(starts.sample_size(rows.d, state.k), plan.rows_wanted(rows.d))
         found = rows.on_sample(improve, size, rng.random_sample)
         if found is None:
             return state

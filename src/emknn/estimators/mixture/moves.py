@@ -54,7 +54,7 @@ def _steps_apart(gaps: NDArray, weights: NDArray, parent: Mixture) -> Iterator[N
 
     Thin clusters side by side part along a narrow axis, which shows as a low fourth moment.
     """
-    widest = gaps[(weights * np.einsum("nd,nd->n", gaps, gaps)).argmax()]
+    widest = gaps[np.einsum("nd,nd->n", gaps, gaps).argmax()]
     for _ in range(_POWER_STEPS):
         along = gaps @ widest
         widest = (weights * along) @ gaps / np.sqrt(weights @ (along * along) + 1e-300)
@@ -94,8 +94,9 @@ def best_split(
 ) -> Split | None:
     """Fit two Gaussians to one component's share (n,) of the rows; each must keep `fewest`."""
     X, row_weights = rows.arrays[:2]
-    members = np.flatnonzero(shares > _SMALLEST_SHARE)
-    weights = shares[members] if row_weights is None else shares[members] * row_weights[members]
+    weights = shares if row_weights is None else shares * row_weights
+    members = np.flatnonzero((shares > _SMALLEST_SHARE) & (weights > 0))
+    weights = weights[members]
     if (mass := float(weights.sum())) < 2 * fewest:
         return None
     own = Rows(X[members], weights, n_jobs=rows.n_jobs)

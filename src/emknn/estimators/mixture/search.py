@@ -22,6 +22,7 @@ _FAILURES_ALLOWED = 10  # moves in a row that do not raise the likelihood
 _TWIN_COST = 0.1  # nats a row: merging two components this alike loses next to nothing
 _SPLITS_PAST_BEST = 2
 _FEWEST_ROWS = 12
+_MOST_SAMPLE_VALUES = 1 << 22
 
 
 class State(NamedTuple):
@@ -60,6 +61,10 @@ class Search:
     def __init__(self, rule: CovarianceRule, max_iter: int, tol: float, report: Report) -> None:
         self.rule, self.max_iter, self.tol, self.report = rule, max(1, max_iter), tol, report
 
+    def rows_wanted(self, d: int) -> int:
+        """A sample large enough to pay for the parameters of dozens of components."""
+        return min(64 * _own_parameters(self.rule.kind, d), _MOST_SAMPLE_VALUES // d)
+
     def improve(
         self, fit: Fit, n: int, most: int | None, exchange: bool, rows: Rows
     ) -> tuple[Fit, NDArray | None, bool] | None:
@@ -75,6 +80,9 @@ class Search:
                 state = self.choose_count(state, most)
             if exchange or not most:
                 state = self.split_and_merge(state, twins_only=not exchange)
+        if exchange:  # the last digits, which are not worth finding for every candidate
+            closer = run_em(state.rows, state.fit.mixture, self.rule, self.max_iter, self.tol / 100)
+            state = State(state.rows, closer._replace(converged=closer.converged or state.fit.converged))
         return None if state.fit is fit else (state.fit, state.rows.component_classes, rows.n == n)
 
     def _refit(

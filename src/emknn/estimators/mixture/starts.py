@@ -6,15 +6,16 @@ and here when all rows are used.
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, best_components, em_step, maximise
+from emknn.backend.mixture.algebra import whiteners_from_precisions, with_whiteners
 from emknn.backend.mixture.centres import capped_distances, centre_step
-from emknn.backend.mixture.parameters import nearest_mean_rule
+from emknn.backend.mixture.parameters import checked_array, checked_matrices, checked_weights, nearest_mean_rule
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_ROWS_PER_COMPONENT = 1 << 14, 1 << 20, 64
 _LLOYD_STEPS, _LLOYD_TOLERANCE = 300, 1e-4
@@ -29,6 +30,39 @@ class Start(NamedTuple):
 
     def on(self, rows: Rows, rule: CovarianceRule) -> Mixture:
         return em_step(rows, self.mixture, rule, hard=True)[0] if self.deals_rows else self.mixture
+
+
+class Given(NamedTuple):
+    """The parts of a start that the user has set, or None."""
+
+    kind: str
+    weights: Any
+    means: Any
+    whiteners: Any
+
+    @classmethod
+    def checked(cls, settings: dict[str, Any], k: int, rows: Rows) -> "Given":
+        kind, d = settings["covariance_type"], rows.d
+        if (weights := settings["weights_init"]) is not None:
+            weights = checked_weights(weights, "weights_init", k)
+        if (means := settings["means_init"]) is not None:
+            means = checked_array(means, "means_init", (k, d)).astype(rows.dtype)
+        if (precisions := settings["precisions_init"]) is None:
+            return cls(kind, weights, means, None)
+        precisions = checked_matrices(precisions, "precisions_init", kind, k, d)
+        return cls(kind, weights, means, whiteners_from_precisions(precisions, "precisions_init"))
+
+    @property
+    def is_whole(self) -> bool:
+        return all(part is not None for part in self)
+
+    def over(self, drawn: Any) -> Mixture:
+        """The drawn mixture, with these parts in place of its own."""
+        weights = drawn.weights if self.weights is None else self.weights
+        means = drawn.means if self.means is None else self.means
+        if self.whiteners is None:
+            return drawn._replace(weights=weights, means=means)
+        return with_whiteners(self.kind, weights, means, self.whiteners)
 
 
 def sample_size(d: int, k: int) -> int:
@@ -136,10 +170,18 @@ def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
     return Start(nearest_mean_rule(centres, scales), True)
 
 
+def _check_scale(rows: Rows) -> None:
+    """Variances that underflow would make every feature look constant."""
+    X, limits = rows.arrays[0], np.finfo(rows.dtype)
+    if 0 < max(float(X.max()), -float(X.min())) < math.sqrt(limits.tiny / limits.eps):
+        raise ValueError(f"X's values are too small to be squared in {rows.dtype}: rescale it")
+
+
 def draw_starts(
     method: str, count: int, k: int, rule: CovarianceRule, n: int, rng: RandomState, rows: Rows
 ) -> list[Start]:
     """`count` starts of k components, from local `rows` that stand for n. Labels override `method`."""
+    _check_scale(rows)
     if rows.component_classes is not None:
         draw = partial(_labelled_start, rows, rows.component_classes)
     elif method == "kmeans":

@@ -236,7 +236,9 @@ cdef class Expectation:
             column = self.shares.columns + self.shares.live[i] * DEPTH
             for u in range(DEPTH):
                 z = factor * (column[u] - top[u])
-                summands[u] = choose(less(lowest, z), vexp(z), splat(0))
+                summands[u] = choose(less(lowest, z), z, splat(-INFINITY))
+            vexp_each(summands, DEPTH)
+            for u in range(DEPTH):
                 total[u] = total[u] + summands[u]
             if keep:
                 copy_column(column, summands)

@@ -78,7 +78,8 @@ cdef inline void sum_strip_full(
             strip_dot(weighted[0], e, lower[a]), strip_dot(weighted[1], e, lower[a + 1])
         )
         for b in range(a):
-            copy_column(e, centred + b * DEPTH)
+            for u in range(DEPTH):
+                e[u] = in_register(centred[b * DEPTH + u])
             upper[b], lower[b] = strip_dot(weighted[0], e, upper[b]), strip_dot(weighted[1], e, lower[b])
         upper = lower + a + 2
 
@@ -119,34 +120,37 @@ cdef void sum_batch_diagonal(
 
 
 cdef inline void add_outer_tile(
-    double* triangle, const real* left, const vec* right, Py_ssize_t count, Py_ssize_t a,
-    Py_ssize_t b, Py_ssize_t d,
+    double* triangle, const vec* panels, Py_ssize_t count, Py_ssize_t a, Py_ssize_t b,
+    Py_ssize_t d, int vectors,
 ) noexcept nogil:
-    """Add 4 features from a, times PANEL features from b, to the packed lower triangle."""
-    cdef vec[4][2] tile
-    cdef vec[4][2] spilled
-    cdef vec factor
+    """Add a tile of 8 registers to the packed triangle: 8 / vectors features from a, times
+    `vectors` vectors of features from b."""
+    cdef const real* left = <const real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
+    cdef const vec* right = panels + 2 * (b // PANEL) * (count + 1)
+    cdef vec[8] tile, spilled
     cdef double* row
-    cdef Py_ssize_t pair, t, r, u
-    for r in range(4):
-        tile[r][0] = tile[r][1] = splat(0)
+    cdef Py_ssize_t pair, t, r, u, height = 8 // vectors
+    for r in range(height):
         row = triangle + (a + r) * (a + r + 1) // 2 + b
         prefetch(row)
-        prefetch(row + PANEL - 1)
+        prefetch(row + vectors * LANES - 1)
+    fill_column(tile, 0)
+    fill_column(tile + DEPTH, 0)
     for pair in range(0, count, 2):
         for t in range(2):
-            for r in range(4):
-                factor = splat(left[(pair + t) * PANEL + r])
-                for u in range(2):
-                    tile[r][u] = tile[r][u] + factor * right[2 * (pair + t) + u]
-    for r in range(4):
-        spilled[r][0], spilled[r][1] = tile[r][0], tile[r][1]
-    for r in range(min(4, d - a)):
+            for u in range(8):
+                tile[u] = tile[u] + (
+                    splat(left[(pair + t) * PANEL + u // vectors])
+                    * right[2 * (pair + t) + u % vectors]
+                )
+    copy_column(spilled, tile)
+    copy_column(spilled + DEPTH, tile + DEPTH)
+    for r in range(min(height, d - a)):
         row = triangle + (a + r) * (a + r + 1) // 2 + b
-        if b + PANEL <= a + r + 1:
-            add_widened(row, <real*>spilled[r], PANEL)
+        if b + vectors * LANES <= a + r + 1:
+            add_widened(row, <real*>(spilled + r * vectors), vectors * LANES)
         else:
-            add_widened(row, <real*>spilled[r], a + r + 1 - b)
+            add_widened(row, <real*>(spilled + r * vectors), a + r + 1 - b)
 
 
 cdef void sum_batch_full(
@@ -180,13 +184,14 @@ cdef void sum_batch_full(
         for u in range(2):
             store(totals + at[u] - at[0], first[u])
         add_widened(sums + 1 + b, totals + b - at[0], min(<Py_ssize_t>PANEL, d - b))
-    panels += 2
     for panel in range(n_panels):
-        for a in range(panel * PANEL, d, 4):
-            packed = <real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
-            add_outer_tile(
-                sums + 1 + d, packed, panels + 2 * panel * (count + 1), count, a, panel * PANEL, d
-            )
+        a = b = panel * PANEL
+        while a + 8 <= b + LANES and a < d:  # these rows end within the panel's first vector
+            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, 1)
+            a += 8
+        while a < d:
+            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, 2)
+            a += 4
 
 
 cdef Py_ssize_t rows_worth_a_strip(Py_ssize_t d, bint full) noexcept nogil:

@@ -68,18 +68,23 @@ def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
     return sum_wide(total)
 
 
-def sum_given(const real[:, ::1] responsibilities, const real[::1] weights, MixtureSums sums):
-    """The M-step's sums for given responsibilities. Returns 0, or NaN if any is not >= 0."""
+def sum_given(
+    const real[:, ::1] responsibilities, const real[::1] weights, real negligible, MixtureSums sums
+):
+    """The M-step's sums for given responsibilities. Returns 0, or NaN if any is not >= 0.
+
+    Weighted responsibilities up to `negligible` may be left out.
+    """
     cdef Py_ssize_t n = responsibilities.shape[0], k = responsibilities.shape[1], start = 0, c, u
     cdef const real* given = NULL if weights is None else <real*>&weights[0]
     cdef StripScratch scratch = StripScratch()
-    cdef vec[DEPTH] row_weights, zero
+    cdef vec[DEPTH] row_weights, bound
     cdef mask valid = equal(splat(0), splat(0))
     cdef Py_ssize_t[STRIP] rows
     cdef StripOfX strip = StripOfX(&rows[0], scratch.take_columns(sums.each.d), False)
     cdef Shares shares
     reserve_shares(&shares, scratch, k)
-    fill_column(zero, 0)
+    fill_column(bound, negligible)
     with nogil:
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
@@ -89,7 +94,7 @@ def sum_given(const real[:, ::1] responsibilities, const real[::1] weights, Mixt
                 for u in range(DEPTH):
                     valid = valid & less_equal(splat(0), shares.columns[c * DEPTH + u])
                     shares.columns[c * DEPTH + u] = shares.columns[c * DEPTH + u] * row_weights[u]
-            find_live(&shares, k, zero)
+            find_live(&shares, k, bound)
             strip.loaded = False
             sums.add(&shares, &strip)
             start += STRIP

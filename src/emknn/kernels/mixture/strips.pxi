@@ -5,6 +5,8 @@ cimport cython
 
 cdef extern from * nogil:
     int count_bits "__builtin_popcountll"(uint64_t)
+    vec in_register(vec)
+    void vexp_each(vec*, int)
 
 cdef enum:
     DEPTH = 4
