@@ -3,11 +3,6 @@
 
 cimport cython
 
-cdef extern from * nogil:
-    int count_bits "__builtin_popcountll"(uint64_t)
-    vec in_register(vec)
-    void vexp_each(vec*, int)
-
 cdef enum:
     DEPTH = 4
     STRIP = DEPTH * LANES  # at most 64: one bit a row in a uint64
