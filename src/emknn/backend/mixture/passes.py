@@ -42,6 +42,19 @@ def require_room(kind: str, k: int, d: int) -> None:
     require_memory(96 * sums_size(kind, k, d), f"A {kind} mixture of {k} x {d}", way_out)
 
 
+def _grouping_rule(means: NDArray, log_dets: NDArray) -> Mixture | None:
+    """Taking rows in order of their nearest mean lets the kernel leave far components early.
+
+    It changes no responsibility. None if it cannot pay: few features, or means that all but meet.
+    """
+    k, d = means.shape
+    if d < _GROUPED_FROM or k < 3:
+        return None
+    scale = math.exp(log_dets.mean() / d)
+    spread = scale**2 * means.var(axis=0, dtype=np.float64).sum()
+    return nearest_mean_rule(means, scale) if spread > 2 else None
+
+
 class Scorer:
     """An E-step, waiting for a block. It holds no covariances, since it travels to workers."""
 
@@ -55,29 +68,18 @@ class Scorer:
         self.model = KINDS[kind], weights, means, whiteners, log_dets, power, cutoff
         self.classes, self.kind, self.means = rows.component_classes, kind, means
         self.effort = effort_of(kind, *means.shape)
+        self.grouping = _grouping_rule(means, log_dets) if kind == "full" else None
 
     def expectation(self, block: Block) -> Any:
-        order = self._grouped(block) if self.kind == "full" else None
-        return kernels(block.X.dtype).Expectation(
+        build, order = kernels(block.X.dtype), None
+        if (rule := self.grouping) and len(block.X) > 16 * len(self.means):
+            model = KINDS[rule.kind], rule.weights, rule.means, rule.whiteners, rule.log_dets
+            nearest = np.empty(len(block.X), np.int64)
+            build.best_components(build.Expectation(block.X, *model, 1, 0), nearest)
+            order = nearest.astype(np.uint16).argsort(kind="stable")  # 16 bits get a radix sort
+        return build.Expectation(
             block.X, *self.model, block.labels, self.classes, block.log_prior, order
         )
-
-    def _grouped(self, block: Block) -> NDArray | None:
-        """Rows in order of their nearest mean, which lets the kernel leave far components early.
-
-        The order changes no responsibility.
-        """
-        k, d = self.means.shape
-        if d < _GROUPED_FROM or not 2 < k < len(block.X) // 16:
-            return None
-        scale = float(np.exp(self.model[4].mean() / d))
-        rule, build = nearest_mean_rule(self.means, scale), kernels(block.X.dtype)
-        step = build.Expectation(
-            block.X, KINDS[rule.kind], *rule[1:3], *rule[4:6], 1, 0, None, None, None, None
-        )
-        nearest = np.empty(len(block.X), np.int64)
-        build.best_components(step, nearest)
-        return nearest.astype(np.uint16).argsort(kind="stable")  # 16 bits get a radix sort
 
     def add_to(self, block: Block, sums: Any) -> float:
         return kernels(block.X.dtype).expect_and_sum(self.expectation(block), block.weights, sums)

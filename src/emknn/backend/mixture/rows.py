@@ -149,17 +149,18 @@ class Rows:
             _numbers(log_prior, "log_prior", 2),
             _numbers(given, "responsibilities", 2),
         )
-        if not self.distributed or any(column is not None for column in self.arrays[1:]):
-            self.arrays = (self.partitions.X, *self.partitions.columns)
-        self._whole: Block | None = None
+        if any(column is not None for column in self.arrays[1:]):
+            aligned = Partitions(*self.arrays)
+            self.arrays = (aligned.X, *aligned.columns)
+        self._whole: Block | None = None  # small input is converted once, not at every pass
         if not self.distributed and X.size <= _BLOCK_VALUES:
             self.arrays = self._whole = as_block(self.arrays, slice(None))
-            self.partitions.X, *self.partitions.columns = self._whole
         if weights is not None and self.mass <= 0:
             raise ValueError("Row weights are all zero: at least one must be non-zero")
 
     @cached_property
     def partitions(self) -> Partitions:
+        """Put off, because finding the sizes of a Dask array's chunks is not lazy."""
         partitions = Partitions(*self.arrays)
         check_matrix_shape(partitions.shape, "X")
         return partitions

@@ -82,7 +82,8 @@ def stream_step(
 
     A batch may be too small to show the data's scale, so the mixture's floors are kept.
     """
-    batch, log_likelihood = em_estimate(rows, mixture, rule._replace(floor=mixture.floors))
+    floor = mixture.floors if rule.floor is None else rule.floor
+    batch, log_likelihood = em_estimate(rows, mixture, rule._replace(floor=floor))
     weights, means, covariances = pool(
         Gaussians((1 - share) * mixture.weights, mixture.means, mixture.stacked_covariances),
         Gaussians(share * batch.weights, batch.means, batch.stacked_covariances),

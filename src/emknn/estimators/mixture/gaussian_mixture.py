@@ -247,7 +247,7 @@ class GaussianMixture(FittedMixture):
     ) -> search.State:
         """EM from one start, then whichever search was asked for."""
         if self.annealing and self.max_iter:
-            power = _FIRST_POWER if self.annealing is True else float(self.annealing)
+            power = _FIRST_POWER if self.annealing == 1 else float(self.annealing)
             start = anneal(rows, start, self._rule, power, rng, report)
         state = search.State(
             rows, run_em(rows, start, self._rule, self.max_iter, self.tol, 1, report)

@@ -5,7 +5,7 @@ and merges compete (Zhang et al. 2004) on the message length of Figueiredo and J
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -76,28 +76,26 @@ class Search:
             fit = run_em(rows, fit.mixture, self.rule, self.max_iter, self.tol)
         state = State(rows, fit)
         with single_threaded_blas():
-            if most:
-                state = self.choose_count(state, most)
-            if exchange or not most:
-                state = self.split_and_merge(state, twins_only=not exchange)
-        if exchange:  # the last digits, which are not worth finding for every candidate
-            closer = run_em(state.rows, state.fit.mixture, self.rule, self.max_iter, self.tol / 100)
-            state = State(state.rows, closer._replace(converged=closer.converged or state.fit.converged))
+            state = self._choose_count(state, most) if most else self._climb(state, self._partings)
+            if exchange:
+                state = self._polished(self._climb(state, self._exchanges))
         return None if state.fit is fit else (state.fit, state.rows.component_classes, rows.n == n)
 
-    def _refit(
-        self, state: State, removed: list[int], added: list[tuple[Gaussians, int]]
-    ) -> State | None:
-        """EM after a move. Each addition names the component whose class it inherits."""
-        old, rows = state.fit.mixture, state.rows
-        kept = [c for c in range(state.k) if c not in removed]
-        parts = [gaussians_of(old).select(np.array(kept, int)), *(part for part, _ in added)]
+    def _polished(self, state: State) -> State:
+        """Find the last digits, which were not worth finding for every candidate."""
+        fit = run_em(state.rows, state.fit.mixture, self.rule, self.max_iter, self.tol / 100)
+        return State(state.rows, fit._replace(converged=fit.converged or state.fit.converged))
+
+    def _refit(self, state: State, removed: list[int], added: list[Gaussians]) -> State | None:
+        """EM after a move. What is added inherits the class of what is removed."""
+        rows, kept = state.rows, [c for c in range(state.k) if c not in removed]
+        parts = [gaussians_of(state.fit.mixture).select(np.array(kept, int)), *added]
         weights, means, covariances = map(np.concatenate, zip(*parts, strict=True))
         weights /= weights.sum()
         if self.rule.kind == "tied":
             covariances = np.einsum("k,kab->ab", weights, covariances)[None]
         if rows.component_classes is not None:
-            parents = kept + [parent for part, parent in added for _ in part.weights]
+            parents = kept + removed[:1] * (len(weights) - len(kept))
             rows = rows.with_classes(rows.component_classes[parents])
         found = Estimate(weights, means.astype(rows.dtype), covariances)
         try:
@@ -115,14 +113,20 @@ class Search:
             for c in range(state.k)
         ]
 
-    def _exchanges(self, state: State, twins_only: bool) -> Iterator[State | None]:
+    def _partings(self, state: State) -> Iterator[State | None]:
+        """Merge and split again each pair that EM has left on top of each other."""
+        rows, mixture = state.rows, state.fit.mixture
+        pairs = merge_costs(mixture, rows.component_classes)
+        twins = [pair for cost, pair in pairs if cost < _TWIN_COST * mixture.weights[pair].sum()]
+        for pair in twins[:_FAILURES_ALLOWED]:
+            shares = responsibilities(rows, mixture)[:, pair].sum(axis=1)
+            if again := best_split(rows, merged(mixture, pair), shares, self.rule, 2):
+                yield self._refit(state, pair, [again.halves])
+
+    def _exchanges(self, state: State) -> Iterator[State | None]:
         """Merge two and split one (perhaps the merged one), the most promising first."""
         rows, mixture = state.rows, state.fit.mixture
         pairs = merge_costs(mixture, rows.component_classes)[:_FAILURES_ALLOWED]
-        if twins_only:
-            pairs = [p for p in pairs if p[0] < _TWIN_COST * mixture.weights[p[1]].sum()]
-        if not pairs:
-            return
         shares, classes = responsibilities(rows, mixture), rows.component_classes
         splits, moves = self._splits(state, shares, 2), []
         for cost, pair in pairs:
@@ -134,14 +138,13 @@ class Search:
                 moves.append((again.gain - cost, pair, [again.halves]))
         moves.sort(key=lambda move: -move[0])
         for _, removed, added in moves[:_FAILURES_ALLOWED]:
-            yield self._refit(state, removed, [(part, removed[0]) for part in added])
+            yield self._refit(state, removed, added)
 
-    def split_and_merge(self, state: State, twins_only: bool = False) -> State:
-        """Keep the count. `twins_only` just parts components that EM has left on top of each other."""
+    def _climb(self, state: State, moves: Callable[[State], Iterator[State | None]]) -> State:
+        """Take the first move that raises the likelihood, until none does."""
         for _ in range(self.max_iter):
             needed = state.fit.bound + max(self.tol, 1e-6)
-            tried = self._exchanges(state, twins_only)
-            if not (better := next((s for s in tried if s and s.fit.bound > needed), None)):
+            if not (better := next((s for s in moves(state) if s and s.fit.bound > needed), None)):
                 break
             state = better
         return state
@@ -156,13 +159,13 @@ class Search:
             masses = state.fit.mixture.weights * state.rows.mass
             starved = [p for _, p in pairs if masses[p].min() < self._fewest_rows(state.rows)]
             pair = (starved or [pairs[0][1]])[0]
-            fewer = self._refit(state, pair, [(merged(state.fit.mixture, pair), pair[0])])
+            fewer = self._refit(state, pair, [merged(state.fit.mixture, pair)])
             if not fewer or not (starved or message_length(fewer) < message_length(state)):
                 break
             state = fewer
         return state
 
-    def choose_count(self, state: State, most: int) -> State:
+    def _choose_count(self, state: State, most: int) -> State:
         """Take the best split each time, a little past the shortest message; then try merges."""
         best, failures, fewest = state, 0, self._fewest_rows(state.rows)
         while failures < _SPLITS_PAST_BEST and state.k < most:
@@ -171,7 +174,7 @@ class Search:
             if not splits:
                 break
             split, c = max(splits, key=lambda pair: pair[0].gain)
-            if not (grown := self._refit(state, [c], [(split.halves, c)])):
+            if not (grown := self._refit(state, [c], [split.halves])):
                 break
             state, failures = grown, failures + 1
             fed = state.fit.mixture.weights.min() * state.rows.mass >= fewest

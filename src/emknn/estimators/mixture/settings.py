@@ -23,7 +23,7 @@ def is_auto(value: Any) -> bool:
 
 
 def _check_number(name: str, value: Any, highest: float) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= highest or value == math.inf:
+    if not isinstance(value, Real | np.bool_) or not 0 <= float(value) <= highest or value == math.inf:
         raise ValueError(f"{name} must be a finite number from 0 to {highest}, got {value!r}")
 
 

@@ -13,10 +13,10 @@ class MixtureKernels(Protocol):
         log_dets: NDArray,
         power: float,
         cutoff: float,
-        labels: NDArray | None,
-        component_classes: NDArray | None,
-        log_prior: NDArray | None,
-        order: NDArray | None,
+        labels: NDArray | None = ...,
+        component_classes: NDArray | None = ...,
+        log_prior: NDArray | None = ...,
+        order: NDArray | None = ...,
     ) -> Any: ...
     def MixtureSums(self, X: NDArray, kind: int, centres: NDArray, out: NDArray) -> Any: ...
     def expect_rows(

@@ -2,76 +2,90 @@
 # so data far from the origin loses no digits.
 
 
-cdef inline void add_whitened(
-    vec[DEPTH]* y, int first, const real* factors, Py_ssize_t d, const vec* column
-) noexcept nogil:
-    """Rows `first` to 2 of the register tile take one more column."""
-    cdef int r, u
-    for r in range(first, 3):
-        for u in range(DEPTH):
-            y[r][u] = y[r][u] + splat(factors[r * d]) * column[u]
+cdef enum:
+    BAND = 6  # rows of a whitener in a register tile, which is half a strip wide
 
 
 cdef inline void centre_column(vec* out, const vec* column, real centre) noexcept nogil:
+    cdef vec subtrahend = splat(centre)
     cdef int u
     for u in range(DEPTH):
-        out[u] = column[u] - splat(centre)
+        out[u] = column[u] - subtrahend
 
 
-cdef inline void add_squares(vec* total, const vec* column, vec* copy) noexcept nogil:
-    cdef int u
-    for u in range(DEPTH):
-        total[u] = total[u] + column[u] * column[u]
-    if copy:
-        copy_column(copy, column)
+cdef inline void add_whitened(
+    vec[2]* y, int first, const real* factors, Py_ssize_t d, const vec* half_column
+) noexcept nogil:
+    """The tile's rows from `first` on take one more column."""
+    cdef vec left = half_column[0], right = half_column[1], factor
+    cdef int r
+    for r in range(first, BAND):
+        factor = splat(factors[r * d])
+        y[r][0], y[r][1] = y[r][0] + factor * left, y[r][1] + factor * right
+
+
+cdef inline void whiten_band(
+    vec* out, const vec* centred, Py_ssize_t d, Py_ssize_t j, const real* band, vec* whitened
+) noexcept nogil:
+    """For half a strip, add the squares of rows j to j + BAND of W (x - mean)."""
+    cdef vec[BAND][2] y
+    cdef Py_ssize_t i, r, u
+    for r in range(BAND):
+        y[r][0] = y[r][1] = splat(0)
+    for i in range(j):
+        add_whitened(y, 0, band + i, d, centred + i * DEPTH)
+        prefetch(band + (BAND + (i & 7)) * d + i)  # the next band: a wide mixture is beyond L2
+    band, centred = band + j, centred + j * DEPTH
+    add_whitened(y, 0, band, d, centred)  # the corner, spelt out so that y stays in registers
+    add_whitened(y, 1, band + 1, d, centred + 1 * DEPTH)
+    add_whitened(y, 2, band + 2, d, centred + 2 * DEPTH)
+    add_whitened(y, 3, band + 3, d, centred + 3 * DEPTH)
+    add_whitened(y, 4, band + 4, d, centred + 4 * DEPTH)
+    add_whitened(y, 5, band + 5, d, centred + 5 * DEPTH)
+    for u in range(2):
+        out[u] = out[u] + (y[0][u] * y[0][u] + y[1][u] * y[1][u] + y[2][u] * y[2][u]) + (
+            y[3][u] * y[3][u] + y[4][u] * y[4][u] + y[5][u] * y[5][u]
+        )
+    if whitened:
+        for r in range(BAND):
+            whitened[(j + r) * DEPTH], whitened[(j + r) * DEPTH + 1] = y[r][0], y[r][1]
 
 
 cdef inline void triangular_distances(
     vec* out, const vec* strip, Py_ssize_t d, const real* mean, const real* whitener,
     const vec* limit, vec* centred, vec* whitened,
 ) noexcept nogil:
-    """out = |W (x - mean)|^2 for a lower-triangular W, three rows of W at a time.
+    """out = |W (x - mean)|^2 for a lower-triangular W: a few rows singly, then bands.
 
     The first j terms cost only j^2 / 2, so stop, with a lower bound, once every row has reached
     its `limit`. `centred` is scratch; `whitened`, if given, receives W (x - mean).
     """
-    cdef vec[3][DEPTH] y
-    cdef vec[DEPTH] total
-    cdef const real* factors
-    cdef Py_ssize_t i, j, r, u, ragged = d % 3
+    cdef vec[DEPTH] y, total
+    cdef Py_ssize_t i, j, u, half, ragged = d % BAND
     fill_column(total, 0)
-    if ragged:
-        centre_column(centred, strip, mean[0])
+    for j in range(min(ragged, BAND - 1)):
+        centre_column(y, strip + j * DEPTH, mean[j])
+        copy_column(centred + j * DEPTH, y)
         for u in range(DEPTH):
-            y[0][u] = splat(whitener[0]) * centred[u]
-        add_squares(total, y[0], whitened)
-    if ragged == 2:
-        centre_column(centred + DEPTH, strip + DEPTH, mean[1])
+            y[u] = y[u] * splat(whitener[j * d + j])
+        for i in range(j):
+            for u in range(DEPTH):
+                y[u] = y[u] + splat(whitener[j * d + i]) * centred[i * DEPTH + u]
         for u in range(DEPTH):
-            y[0][u] = splat(whitener[d]) * centred[u] + splat(whitener[d + 1]) * centred[DEPTH + u]
-        add_squares(total, y[0], whitened + DEPTH if whitened else NULL)
+            total[u] = total[u] + y[u] * y[u]
+        if whitened:
+            copy_column(whitened + j * DEPTH, y)
     copy_column(out, total)
-    for j in range(ragged, d, 3):
+    for j in range(ragged, d, 6):
         if limit and not rows_above(limit, out):
             return
-        for r in range(3):
-            centre_column(centred + (j + r) * DEPTH, strip + (j + r) * DEPTH, mean[j + r])
-            fill_column(y[r], 0)
-        factors = whitener + j * d
-        for i in range(0, j - 2, 4):
-            for r in range(3):  # the next rows of W, which for a wide mixture is beyond L2
-                prefetch(factors + (3 + r) * d + i)
-            for r in range(4):
-                add_whitened(y, 0, factors + i + r, d, centred + (i + r) * DEPTH)
-        for i in range((j + 1) // 4 * 4, j + 1):
-            add_whitened(y, 0, factors + i, d, centred + i * DEPTH)
-        add_whitened(y, 1, factors + j + 1, d, centred + (j + 1) * DEPTH)
-        add_whitened(y, 2, factors + j + 2, d, centred + (j + 2) * DEPTH)
-        if whitened:
-            for r in range(3):
-                copy_column(whitened + (j + r) * DEPTH, y[r])
-        for u in range(DEPTH):
-            out[u] = out[u] + y[0][u] * y[0][u] + y[1][u] * y[1][u] + y[2][u] * y[2][u]
+        for i in range(BAND):
+            centre_column(centred + (j + i) * DEPTH, strip + (j + i) * DEPTH, mean[j + i])
+        for half in range(0, DEPTH, 2):
+            whiten_band(
+                out + half, centred + half, d, j, whitener + j * d,
+                whitened + half if whitened else NULL,
+            )
 
 
 cdef inline void axis_distances(

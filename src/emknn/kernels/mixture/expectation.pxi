@@ -63,8 +63,8 @@ cdef class Expectation:
     def __init__(
         self, const real[:, ::1] X, int kind, const double[::1] weights, const real[:, ::1] means,
         const real[:, :, ::1] whiteners, const double[::1] log_dets, real power, real cutoff,
-        const int64_t[::1] labels, const int64_t[::1] component_classes,
-        const real[:, ::1] log_prior, const int64_t[::1] order,
+        const int64_t[::1] labels=None, const int64_t[::1] component_classes=None,
+        const real[:, ::1] log_prior=None, const int64_t[::1] order=None,
     ):
         cdef Py_ssize_t c, d = X.shape[1], k = means.shape[0], heaviest = 0
         self.n, self.d, self.k = X.shape[0], d, k
@@ -169,6 +169,20 @@ cdef class Expectation:
                 self.leader = c
             c = c + 1 if c + 1 < self.k else 0
 
+    cdef inline void full_distances(self, Py_ssize_t d) noexcept nogil:
+        """For points in a plane or in space, a constant d keeps everything in registers."""
+        cdef vec[3 * DEPTH] local
+        cdef vec* columns = self.shares.columns
+        cdef const vec* strip = self.strip
+        cdef const real* means = self.means
+        cdef const real* whiteners = self.whiteners
+        cdef Py_ssize_t c
+        for c in range(self.k):
+            triangular_distances(
+                columns + c * DEPTH, strip, d, means + c * d, whiteners + c * d * d, NULL,
+                &local[0] if d <= 3 else self.centred, NULL,
+            )
+
     cdef void score(self, Py_ssize_t start) noexcept nogil:
         """Fill the columns with the log terms of the strip at `start`, and `top`."""
         cdef vec[DEPTH] top
@@ -181,11 +195,12 @@ cdef class Expectation:
             self.score_grouped()
             return
         if self.kind == FULL_COVARIANCE:
-            for c in range(self.k):
-                triangular_distances(
-                    self.shares.columns + c * DEPTH, self.strip, d, self.means + c * d,
-                    self.whiteners + c * d * d, NULL, self.centred, NULL,
-                )
+            if d == 2:
+                self.full_distances(2)
+            elif d == 3:
+                self.full_distances(3)
+            else:
+                self.full_distances(d)
         else:
             if self.kind == TIED_COVARIANCE:
                 self.whiten_strip()
@@ -244,10 +259,11 @@ cdef class Expectation:
                 copy_column(column, summands)
         copy_column(totals, total)
 
-    cdef void share(self, const vec* row_weights) noexcept nogil:
+    cdef void share(self, const vec* row_weights, bint sum_only) noexcept nogil:
         """Log terms to responsibilities times row weights, and each row's log-likelihood.
 
         A row with no finite term (NaN, or overflow) gets a log-likelihood that is not finite.
+        With `sum_only` just their unweighted sum is right, which takes a quarter of the logarithms.
         """
         cdef vec[DEPTH] bound, total
         cdef vec* column
@@ -260,8 +276,12 @@ cdef class Expectation:
             bound[u] = bound[u] - splat(2 * REAL_EPSILON) * vabs(self.top[u])
         find_live(&self.shares, self.k, bound)
         self.exponentiate(1, self.power == 1, total)
-        for u in range(DEPTH):
-            self.log_likelihood[u] = self.top[u] + vlog(total[u])
+        if sum_only:
+            copy_column(self.log_likelihood, self.top)
+            self.log_likelihood[0] += vlog((total[0] * total[1]) * (total[2] * total[3]))
+        else:
+            for u in range(DEPTH):
+                self.log_likelihood[u] = self.top[u] + vlog(total[u])
         if self.power != 1:
             self.exponentiate(self.power, True, total)
         for u in range(DEPTH):

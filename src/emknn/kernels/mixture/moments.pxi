@@ -9,7 +9,7 @@
 from libc.math cimport sqrt
 
 cdef enum:
-    QUEUE_LENGTH = 128  # rows in a batch
+    QUEUE_LENGTH = 192  # rows in a batch
     STRIPS_IN_A_RUN = 64
     PANEL = 2 * LANES  # features that a batch is cut into
 
@@ -248,6 +248,7 @@ cdef class MomentSums:
 
     cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
         cdef const vec* column
+        cdef vec[3 * DEPTH] local
         cdef vec* run
         cdef Py_ssize_t i, c, d = self.d
         for i in range(shares.n_live):
@@ -262,10 +263,14 @@ cdef class MomentSums:
             run = self.runs + c * self.width
             if not self.strips_in_run[c]:
                 memset(run, 0, self.width * sizeof(vec))
-            if self.full:
-                sum_strip_full(run, strip.columns, d, self.centres + c * d, column, self.work)
-            else:
+            if not self.full:
                 sum_strip_diagonal(run, strip.columns, d, self.centres + c * d, column)
+            elif d == 2:  # a constant d keeps everything in registers
+                sum_strip_full(run, strip.columns, 2, self.centres + c * 2, column, local)
+            elif d == 3:
+                sum_strip_full(run, strip.columns, 3, self.centres + c * 3, column, local)
+            else:
+                sum_strip_full(run, strip.columns, d, self.centres + c * d, column, self.work)
             self.strips_in_run[c] += 1
             if self.strips_in_run[c] == STRIPS_IN_A_RUN:
                 self.end_run(c)

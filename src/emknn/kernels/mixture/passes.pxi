@@ -12,7 +12,7 @@ def expect_rows(Expectation step, real[:, ::1] responsibilities, real[::1] log_l
     with nogil:
         while start < step.n:
             step.score(start)
-            step.share(ones)
+            step.share(ones, rows_out == NULL)
             total = total + step.weighted_log_likelihood(ones)
             if shares_out:
                 clear_dead_columns(&step.shares, step.k)
@@ -60,7 +60,7 @@ def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
         while start < step.n:
             step.score(start)
             load_row_weights(row_weights, given, step.rows, step.n - start)
-            step.share(row_weights)
+            step.share(row_weights, given == NULL and start + STRIP <= step.n)
             total = total + step.weighted_log_likelihood(row_weights)
             sums.add(&step.shares, &strip)
             start += STRIP
