@@ -49,10 +49,10 @@ def test_private_memory_of_a_whole_fit(report, path):
     start = time.perf_counter()
     model = GaussianMixture(K, random_state=0).fit(X)
     done.set()
+    seconds, before, most = time.perf_counter() - start, readings[0] / 1e6, max(readings) / 1e6
     report(
-        f"default fit on a 4 GB map: {time.perf_counter() - start:.1f} s, {model.n_iter_} iterations, "
-        f"private memory {readings[0] / 1e6:.0f} MB before and {max(readings) / 1e6:.0f} MB at most "
-        "(target: 300 MB)"
+        f"default fit on a 4 GB map: {seconds:.1f} s, {model.n_iter_} iterations; private memory "
+        f"{before:.0f} MB before and {most:.0f} MB at most (target: 300 MB)"
     )
     assert model.converged_
 
@@ -65,7 +65,7 @@ def test_memory_map(race, path):
 
 def test_ten_times_the_rows(race, path):
     X, tenth = mapped(path), mapped(path, slice(N // 10))
-    peers = {"a tenth, ten times": lambda: [iterate(tenth, X[:K]) for _ in range(10)][0]}
+    peers = {"a tenth, ten times": lambda: np.mean([iterate(tenth, X[:K]) for _ in range(10)], 0)}
     race(partial(iterate, X, X[:K]), peers, partial(assert_allclose, atol=0.1), "0.91x", STEPS)
 
 
@@ -78,7 +78,9 @@ def test_two_workers(race, path):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with distributed.LocalCluster(2, **settings) as cluster, distributed.Client(cluster):
         read = partial(np.fromfile, path, np.float64, size * D)
-        parts = [delayed(read)(offset=8 * D * start).reshape(size, D) for start in range(0, N, size)]
+        parts = [
+            delayed(read)(offset=8 * D * start).reshape(size, D) for start in range(0, N, size)
+        ]
         rows = da.concatenate([da.from_delayed(part, (size, D), float) for part in parts]).persist()
         distributed.wait(rows)
         peers = {"two local threads": partial(iterate, X, X[:K])}

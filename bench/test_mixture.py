@@ -56,7 +56,10 @@ def test_default_fit(race, report, load, name):
     def fits(estimator):
         return [estimator(k, random_state=seed).fit(X) for seed in SEEDS]
 
-    peers, target = {"scikit-learn": partial(fits, Reference)}, "5x" if name == "faithful" else "10x"
+    peers, target = (
+        {"scikit-learn": partial(fits, Reference)},
+        "5x" if name == "faithful" else "10x",
+    )
     race(partial(fits, GaussianMixture), peers, compare_scores(report, X, 1e-3), target, len(SEEDS))
 
 
@@ -147,7 +150,9 @@ def test_annealing_from_a_bad_start(report, name):
         X = draw(seed)[0]
         start = {"means_init": X[X[:, 0].argsort()[:k]], "weights_init": np.full(k, 1 / k)}
         start |= {"precisions_init": [np.eye(2)] * k, "random_state": seed}
-        scores.append([GaussianMixture(k, annealing=on, **start).fit(X).score(X) for on in (0, True)])
+        scores.append(
+            [GaussianMixture(k, annealing=on, **start).fit(X).score(X) for on in (0, True)]
+        )
     plain, annealed = np.mean(scores, axis=0)
     report(f"{name} from a bad start: log-likelihood {plain:.3f}, annealed {annealed:.3f}")
     assert annealed > plain

@@ -15,7 +15,13 @@ from emknn import GaussianMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 MAIN_SHAPES = [(500_000, 2, 8), (100_000, 16, 16), (50_000, 64, 32), (20_000, 256, 20)]
-ODD_SHAPES = [(200_000, 3, 3), (50_000, 3, 256), (100_000, 13, 7), (20_000, 39, 64), (20_000, 100, 10)]
+ODD_SHAPES = [
+    (200_000, 3, 3),
+    (50_000, 3, 256),
+    (100_000, 13, 7),
+    (20_000, 39, 64),
+    (20_000, 100, 10),
+]
 STEPS = 3  # on separated clusters oneDAL stops there, whatever its threshold
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from mixture import oracle
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture as reference
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -16,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from emknn import GaussianMixture
-from mixture import oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 each_kind = pytest.mark.parametrize("kind", oracle.KINDS)

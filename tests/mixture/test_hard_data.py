@@ -4,11 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from mixture import oracle
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from emknn import GaussianMixture
-from mixture import oracle
 
 each_kind = pytest.mark.parametrize("kind", oracle.KINDS)
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mixture import oracle
 from numpy.testing import assert_allclose, assert_array_equal
 
 import emknn
 from emknn.backend import mixture as backend
 from emknn.backend.mixture.parameters import factor, stacked_shape
-from mixture import oracle
 
 each_kind = pytest.mark.parametrize("kind", oracle.KINDS)
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from mixture import oracle
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from emknn import GaussianMixture
-from mixture import oracle
 
 each_kind = pytest.mark.parametrize("kind", oracle.KINDS)
 

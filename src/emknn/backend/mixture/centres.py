@@ -22,7 +22,7 @@ def capped_distances(rows: Rows, centres: NDArray, caps: NDArray) -> NDArray:
 
 
 def centre_step(rows: Rows, rule: Mixture) -> tuple[NDArray, float]:
-    """Lloyd's step for a nearest_mean_rule: how far each mean moves, (k, d), and the total score."""
+    """Lloyd's step for a nearest_mean_rule: each mean's shift, (k, d), and the total score."""
     k, d = rule.means.shape
     sums = sum_expected(rows, Scorer(rows, rule, 1.0, 0.0), "diag", rule.means)
     each = sums[:-1].reshape(k, -1)

@@ -117,7 +117,9 @@ def too_large(dtype: np.dtype, other_cause: str = "") -> ValueError:
     return ValueError(f"X holds values whose squares overflow {dtype}: rescale it{other_cause}")
 
 
-def _sum_block(add: Callable[[Block, Any], float], kind: str, centres: NDArray, block: Block) -> NDArray:
+def _sum_block(
+    add: Callable[[Block, Any], float], kind: str, centres: NDArray, block: Block
+) -> NDArray:
     sums = np.zeros(sums_size(kind, *centres.shape))
     sums[-1] = add(block, kernels(centres.dtype).MixtureSums(block.X, KINDS[kind], centres, sums))
     if not math.isfinite(sums[-1] if block.given is None else sums.sum()):
@@ -131,7 +133,7 @@ def sum_expected(rows: Rows, scorer: Scorer, kind: str, centres: NDArray) -> NDA
     return rows.total(partial(_sum_block, scorer.add_to, kind, centres), effort)
 
 
-def _add_given(negligible: float, block: Any, sums: Any) -> float:
+def _add_given(negligible: float, block: Block, sums: Any) -> float:
     return kernels(block.X.dtype).sum_given(block.given, block.weights, negligible, sums)
 
 
@@ -192,7 +194,7 @@ def em_step(
 
 def _pilot(sample: Rows) -> tuple[NDArray, float]:
     """Rough means, and a responsibility too small to matter to even the lightest component."""
-    X, given = sample.arrays[0], sample.arrays[4]
+    X, given = sample.arrays.X, sample.arrays.given
     centres = np.repeat(X[:1], given.shape[1], axis=0).astype(sample.dtype)
     sums = _sum_given(sample, 0.0, "diag", centres)
     lightest = sums[:-1].reshape(len(centres), -1)[:, 0].min() / sample.mass
@@ -205,7 +207,7 @@ def given_estimate(rows: Rows, given: Any, rule: CovarianceRule) -> Estimate:
     if given is None:
         raise ValueError("responsibilities must be an (n, k) array, got None")
     rows = rows.with_given(given)
-    k = rows.arrays[4].shape[1]
+    k = rows.arrays.given.shape[1]
     if k == 0:
         raise ValueError("responsibilities has no columns")
     require_room(rule.kind, k, rows.d)

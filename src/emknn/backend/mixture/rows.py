@@ -27,13 +27,13 @@ _LABELLED_KEPT = 64  # rows of each class, from each partition, that every sampl
 
 
 class Block(NamedTuple):
-    """Rows as the kernels take them."""
+    """X and the columns that go with it, any of which may be None."""
 
-    X: NDArray
-    weights: NDArray | None
-    labels: NDArray | None
-    log_prior: NDArray | None
-    given: NDArray | None  # responsibilities
+    X: Any
+    weights: Any
+    labels: Any
+    log_prior: Any
+    given: Any  # responsibilities
 
 
 class Effort(NamedTuple):
@@ -43,10 +43,11 @@ class Effort(NamedTuple):
     fewest_rows: int = 1  # to repay what a block costs to set up and merge
 
 
-def cut_rows(n: int, d: int, effort: Effort) -> list[slice]:
+def cut_rows(X: NDArray, effort: Effort) -> list[slice]:
     """Equal blocks, an even number if there are several. Both their number and their size grow as
     the root of the work, which balances the cost of starting one against that of waiting for one.
     """
+    n, d = X.shape
     cycles = n * effort.cycles_per_row
     count = min(math.sqrt(cycles / _SHARED_FROM_CYCLES) * 2, n / effort.fewest_rows)
     count = max(count, min(n / 64, max(n * d / _BLOCK_VALUES, cycles / _MOST_CYCLES)))
@@ -56,8 +57,9 @@ def cut_rows(n: int, d: int, effort: Effort) -> list[slice]:
 
 
 def as_block(arrays: tuple, part: slice) -> Block:
+    """Some local rows, as the kernels take them."""
     dtype = working_dtype(arrays[0])
-    dtypes = (dtype, dtype, np.int64, dtype, dtype)
+    dtypes: tuple = (dtype, dtype, np.int64, dtype, dtype)
     converted = zip(arrays, dtypes, strict=True)
     return Block(*(None if a is None else contiguous(a[part], to) for a, to in converted))
 
@@ -65,7 +67,7 @@ def as_block(arrays: tuple, part: slice) -> Block:
 def _sum_blocks(
     task: Callable[[Block], NDArray], effort: Effort, n_jobs: int | None, _: int, *arrays: Any
 ) -> NDArray:
-    parts = cut_rows(*arrays[0].shape, effort)
+    parts = cut_rows(arrays[0], effort)
     results = map_blocks(lambda part: task(as_block(arrays, part)), parts, n_jobs)
     total = next(results)
     for result in results:
@@ -76,7 +78,7 @@ def _sum_blocks(
 def _fill_blocks(
     task: Callable[..., None], effort: Effort, n_jobs: int | None, arrays: tuple, *outputs: NDArray
 ) -> None:
-    parts = cut_rows(*arrays[0].shape, effort)
+    parts = cut_rows(arrays[0], effort)
     run_blocks(lambda p: task(as_block(arrays, p), *(out[p] for out in outputs)), parts, n_jobs)
 
 
@@ -142,7 +144,7 @@ class Rows:
         self.distributed, self.n_jobs = is_dask(X), n_jobs
         self.dtype, self.d = working_dtype(X), X.shape[1]
         self.component_classes = None if labels is None else contiguous(component_classes, np.int64)
-        self.arrays: tuple = (
+        self.arrays = Block(
             _numbers(X, "X", 2),
             _numbers(weights, "sample_weight", 1),
             _numbers(labels, "labels", 1),
@@ -151,7 +153,7 @@ class Rows:
         )
         if any(column is not None for column in self.arrays[1:]):
             aligned = Partitions(*self.arrays)
-            self.arrays = (aligned.X, *aligned.columns)
+            self.arrays = Block(aligned.X, *aligned.columns)
         self._whole: Block | None = None  # small input is converted once, not at every pass
         if not self.distributed and X.size <= _BLOCK_VALUES:
             self.arrays = self._whole = as_block(self.arrays, slice(None))
@@ -176,10 +178,10 @@ class Rows:
     @cached_property
     def mass(self) -> float:
         """The total weight."""
-        return float(self.n) if self.arrays[1] is None else sum(self._masses.values())
+        return float(self.n) if self.arrays.weights is None else sum(self._masses.values())
 
     def with_given(self, given: Any) -> "Rows":
-        return Rows(self.arrays[0], self.arrays[1], n_jobs=self.n_jobs, given=given)
+        return Rows(self.arrays.X, self.arrays.weights, n_jobs=self.n_jobs, given=given)
 
     def with_classes(self, component_classes: NDArray | None) -> "Rows":
         other = copy(self)
@@ -188,7 +190,10 @@ class Rows:
 
     def check_components(self, k: int) -> None:
         """The kernels trust these widths."""
-        for name, array in (("classes", self.component_classes), ("log_prior", self.arrays[3])):
+        for name, array in (
+            ("classes", self.component_classes),
+            ("log_prior", self.arrays.log_prior),
+        ):
             if array is not None and array.shape[-1] != k:
                 raise ValueError(f"Expected {name} for {k} components, got shape {array.shape}")
 
@@ -235,7 +240,7 @@ class Rows:
         if self.n > 2 * size:
             points = (np.arange(size) + draw(size)) * (self.mass / size)
         mass_before = None
-        if self.arrays[1] is not None:
+        if self.arrays.weights is not None:
             starts = np.cumsum([0, *self._masses.values()])
             mass_before = dict(zip(self._masses, starts, strict=False))
         finish = partial(_call_on_pieces, function, self.component_classes, self.n_jobs)

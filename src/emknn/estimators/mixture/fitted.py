@@ -129,11 +129,10 @@ class FittedMixture(DensityMixin, BaseEstimator):
         weights = np.asarray(self.weights_, np.float64)
         counts = rng.multinomial(n, weights / weights.sum())
         X = rng.standard_normal((n, d))
-        if algebra.is_square(stacked):
+        if square := algebra.is_square(stacked):
             _, variances, axes = np.linalg.svd(stacked)
-            roots, stretch = np.sqrt(variances)[..., None] * axes, np.matmul
-        else:
-            roots, stretch = np.sqrt(stacked), np.multiply
+        roots = np.sqrt(variances)[..., None] * axes if square else np.sqrt(stacked)
         for c, part in enumerate(np.split(X, counts.cumsum()[:-1])):
-            np.add(stretch(part, roots[c % len(roots)]), self.means_[c], out=part)
+            root = roots[c % len(roots)]
+            np.add(part @ root if square else part * root, self.means_[c], out=part)
         return X, np.arange(k).repeat(counts)

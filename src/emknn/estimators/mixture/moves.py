@@ -103,7 +103,7 @@ def best_split(
     found = Estimate(np.ones(1), component.means.astype(rows.dtype), component.covariances)
     try:
         parent = complete(found, rule)
-        pairs = _pairs(own.arrays[0] - component.means.astype(np.float64), weights / mass, parent)
+        pairs = _pairs(own.arrays.X - component.means.astype(np.float64), weights / mass, parent)
         trial = max((run_em(own, p, rule, _TRIAL_STEPS, 0) for p in pairs), key=lambda f: f.bound)
         fit = run_em(
             own, trial.mixture, rule, _FINISHING_STEPS, _SPLIT_TOLERANCE, 1, None, trial.bound

@@ -1,6 +1,7 @@
 """Check GaussianMixture's parameters, and turn partial labels into class codes."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -23,11 +24,15 @@ def is_auto(value: Any) -> bool:
 
 
 def _check_number(name: str, value: Any, highest: float) -> None:
-    if not isinstance(value, Real | np.bool_) or not 0 <= float(value) <= highest or value == math.inf:
+    if (
+        not isinstance(value, Real | np.bool_)
+        or not 0 <= float(value) <= highest
+        or value == math.inf
+    ):
         raise ValueError(f"{name} must be a finite number from 0 to {highest}, got {value!r}")
 
 
-def check_settings(settings: dict[str, Any]) -> None:
+def check_settings(settings: Mapping[str, Any]) -> None:
     check_kind(settings["covariance_type"])
     for name, lowest in _COUNTS.items():
         as_count(settings[name], name, lowest)

@@ -5,6 +5,7 @@ and here when all rows are used.
 """
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,12 @@ from numpy.typing import NDArray
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, best_components, em_step, maximise
 from emknn.backend.mixture.algebra import whiteners_from_precisions, with_whiteners
 from emknn.backend.mixture.centres import capped_distances, centre_step
-from emknn.backend.mixture.parameters import checked_array, checked_matrices, checked_weights, nearest_mean_rule
+from emknn.backend.mixture.parameters import (
+    checked_array,
+    checked_matrices,
+    checked_weights,
+    nearest_mean_rule,
+)
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_ROWS_PER_COMPONENT = 1 << 14, 1 << 20, 64
 _LLOYD_STEPS, _LLOYD_TOLERANCE = 300, 1e-4
@@ -41,7 +47,7 @@ class Given(NamedTuple):
     whiteners: Any
 
     @classmethod
-    def checked(cls, settings: dict[str, Any], k: int, rows: Rows) -> "Given":
+    def checked(cls, settings: Mapping[str, Any], k: int, rows: Rows) -> "Given":
         kind, d = settings["covariance_type"], rows.d
         if (weights := settings["weights_init"]) is not None:
             weights = checked_weights(weights, "weights_init", k)
@@ -70,7 +76,11 @@ def sample_size(d: int, k: int) -> int:
 
 
 def _row_weights(rows: Rows) -> NDArray:
-    return np.ones(rows.n) if rows.arrays[1] is None else np.asarray(rows.arrays[1], np.float64)
+    return (
+        np.ones(rows.n)
+        if rows.arrays.weights is None
+        else np.asarray(rows.arrays.weights, np.float64)
+    )
 
 
 def _pick(masses: NDArray, uniforms: NDArray) -> NDArray:
@@ -80,7 +90,7 @@ def _pick(masses: NDArray, uniforms: NDArray) -> NDArray:
 
 def seed_centres(rows: Rows, k: int, rng: RandomState, taken: NDArray | None = None) -> NDArray:
     """k more centres beside those `taken`, by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
-    X, weights = rows.arrays[0], _row_weights(rows)
+    X, weights = rows.arrays.X, _row_weights(rows)
     centres = []
     if taken is None:
         taken = X[_pick(weights, rng.random_sample(1))]
@@ -110,8 +120,8 @@ def _lloyd(rows: Rows, centres: NDArray, variance: float) -> tuple[float, Mixtur
 
 def _overall_variances(rows: Rows) -> NDArray:
     """(d,) and positive."""
-    plain = rows if rows.component_classes is None else Rows(*rows.arrays[:2], n_jobs=rows.n_jobs)
-    first = rows.arrays[0][:1].astype(rows.dtype)
+    plain = Rows(rows.arrays.X, rows.arrays.weights, n_jobs=rows.n_jobs)
+    first = rows.arrays.X[:1].astype(rows.dtype)
     whole = em_step(plain, nearest_mean_rule(first, 0.0), CovarianceRule("diag"), hard=True)[0]
     return whole.covariances[0]
 
@@ -132,9 +142,9 @@ def _random_start(rows: Rows, k: int, rule: CovarianceRule, rng: RandomState) ->
 
 
 def _random_rows_start(rows: Rows, k: int, rule: CovarianceRule, rng: RandomState) -> Start:
-    chances = None if rows.arrays[1] is None else _row_weights(rows) / _row_weights(rows).sum()
-    repeats = (rows.n if chances is None else np.count_nonzero(chances)) < k
-    return _from_rows(rows.arrays[0][rng.choice(rows.n, k, repeats, chances)], rule)
+    chances = None if rows.arrays.weights is None else _row_weights(rows) / _row_weights(rows).sum()
+    repeats = chances is not None and int(np.count_nonzero(chances)) < k
+    return _from_rows(rows.arrays.X[rng.choice(rows.n, k, repeats, chances)], rule)
 
 
 def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
@@ -160,9 +170,9 @@ def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
         dealt = rows.with_classes(np.arange(n_classes))
         own = best_components(dealt, nearest_mean_rule(each.means, scales)) == code
         part = Rows(X[own] * scales, None if weights is None else weights[own], n_jobs=rows.n_jobs)
-        found = _k_means_start(part, np.count_nonzero(classes == code), 1.0, 1, rng)
+        found = _k_means_start(part, int(np.sum(classes == code)), 1.0, 1, rng)
         centres[classes == code] = found.mixture.means / scales
-    if n_free := np.count_nonzero(classes < 0):
+    if n_free := int(np.sum(classes < 0)):
         scaled = Rows(X * scales, _row_weights(rows) * (labels < 0) + 1e-30, n_jobs=rows.n_jobs)
         centres[classes < 0] = (
             seed_centres(scaled, n_free, rng, centres[classes >= 0] * scales) / scales
@@ -172,7 +182,7 @@ def _labelled_start(rows: Rows, classes: NDArray, rng: RandomState) -> Start:
 
 def _check_scale(rows: Rows) -> None:
     """Variances that underflow would make every feature look constant."""
-    X, limits = rows.arrays[0], np.finfo(rows.dtype)
+    X, limits = rows.arrays.X, np.finfo(rows.dtype)
     if 0 < max(float(X.max()), -float(X.min())) < math.sqrt(limits.tiny / limits.eps):
         raise ValueError(f"X's values are too small to be squared in {rows.dtype}: rescale it")
 
@@ -180,7 +190,10 @@ def _check_scale(rows: Rows) -> None:
 def draw_starts(
     method: str, count: int, k: int, rule: CovarianceRule, n: int, rng: RandomState, rows: Rows
 ) -> list[Start]:
-    """`count` starts of k components, from local `rows` that stand for n. Labels override `method`."""
+    """`count` starts of k components, from local `rows` that stand for n.
+
+    With labels there is only one method.
+    """
     _check_scale(rows)
     if rows.component_classes is not None:
         draw = partial(_labelled_start, rows, rows.component_classes)

@@ -140,7 +140,9 @@ def capped_square_distances(
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
             load_strip(strip, &X[0, 0], d, rows)
-            axis_distances(distances, strip, d, &centres[0, 0], NULL, k, &X[0, 0] + (start + STRIP) * d)
+            axis_distances(
+                distances, strip, d, &centres[0, 0], NULL, k, &X[start, 0] + STRIP * d
+            )
             for c in range(k):
                 for t in range(min(<Py_ssize_t>STRIP, n - start)):
                     out[c, start + t] = min(caps[start + t], (<real*>distances)[c * STRIP + t])

@@ -33,8 +33,9 @@ cdef class Expectation:
     """The E-step over one block X (n, d). The caller keeps all arrays but `order` alive.
 
     whiteners is (k, d, d) for full, (1, d, d) tied, (k, 1, d) diagonal and (k, 1, 1) spherical
-    covariances, and log_dets their log-determinants (or one for all). A responsibility below exp(-cutoff) of the
+    covariances, and log_dets their log-determinants. A responsibility below exp(-cutoff) of the
     row's largest becomes zero; cutoff 0 gives the whole row to the first best component.
+    `order`, for full covariances, lists the rows grouped by their likely component.
     """
     cdef StripScratch scratch
     cdef int kind

@@ -1,7 +1,7 @@
 # From sums to parameters, and from covariances to whiteners, in double. These are kernels because
 # on small data a dozen NumPy calls would cost more than the pass over the rows.
 
-from libc.math cimport isfinite
+from libc.math cimport isfinite, sqrt
 
 
 cdef inline double second_moment(
@@ -25,7 +25,8 @@ cdef void scale_floors(
             row = sums + c * moment_count(d, full)
             mean += (row[0] * (<double>centres[c, a] - centres[0, a]) + row[1 + a]) / total
         for c in range(k):
-            row, gap = sums + c * moment_count(d, full), <double>centres[c, a] - centres[0, a] - mean
+            row = sums + c * moment_count(d, full)
+            gap = <double>centres[c, a] - centres[0, a] - mean
             variance += second_moment(row, d, full, a) + gap * (2 * row[1 + a] + gap * row[0])
         variance /= total
         if variance > (2 * REAL_EPSILON * (centres[0, a] + mean)) ** 2:
@@ -160,7 +161,7 @@ cdef inline void eliminate(
         rest[u] = load_wide(out + u * WIDE_LANES)
     for p in range(first, last):
         for u in range(8):
-            rest[u] = rest[u] - splat_wide(factors[p]) * load_wide(rows + p * stride + u * WIDE_LANES)
+            rest[u] -= splat_wide(factors[p]) * load_wide(rows + p * stride + u * WIDE_LANES)
     for u in range(8):
         store_wide(out + u * WIDE_LANES, rest[u] * splat_wide(scale))
 
