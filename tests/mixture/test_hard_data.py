@@ -1,6 +1,7 @@
 """Data on which a plain implementation goes wrong."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -119,3 +120,14 @@ def test_a_fit_copies_neither_rows_nor_responsibilities(order):
 def test_a_model_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match="diag"):
         GaussianMixture(2).fit(np.zeros((2, 1_000_000)))
+
+
+def test_fits_from_many_threads_at_once():
+    X = oracle.blobs(40_000, 6, 4)[0]
+
+    def fit(_):
+        return GaussianMixture(4, random_state=0).fit(X).covariances_
+
+    with ThreadPoolExecutor(8) as pool:
+        for covariances in pool.map(fit, range(8)):
+            assert_array_equal(covariances, fit(None))

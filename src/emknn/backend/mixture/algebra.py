@@ -42,6 +42,10 @@ def variances_of(stacked: NDArray) -> NDArray:
     return stacked.diagonal(axis1=1, axis2=2) if is_square(stacked) else stacked[:, 0]
 
 
+def transposed(stacked: NDArray) -> NDArray:
+    return stacked.transpose(0, 2, 1) if is_square(stacked) else stacked
+
+
 def inverse(stacked: NDArray) -> NDArray:
     with quiet_blas(stacked):
         return np.linalg.inv(stacked) if is_square(stacked) else 1 / stacked
@@ -50,7 +54,7 @@ def inverse(stacked: NDArray) -> NDArray:
 def gram(stacked: NDArray) -> NDArray:
     """W^T W"""
     with quiet_blas(stacked):
-        return stacked.transpose(0, 2, 1) @ stacked if is_square(stacked) else stacked**2
+        return transposed(stacked) @ stacked if is_square(stacked) else stacked**2
 
 
 def whiteners_from_precisions(stacked: NDArray, name: str) -> NDArray:
@@ -69,10 +73,9 @@ def log_diagonal_products(stacked: NDArray, d: int) -> NDArray:
 
 
 def with_whiteners(kind: str, weights: NDArray, means: NDArray, whiteners: NDArray) -> Mixture:
-    """A mixture for E-steps. Only a tied one gets its covariance, which the next step consults."""
+    """A mixture for E-steps, without its covariances."""
     log_dets = log_diagonal_products(whiteners, means.shape[1])
-    covariances = inverse(gram(whiteners)) if kind == "tied" else np.empty(0)
-    return Mixture(kind, weights, means, covariances, contiguous(whiteners, means.dtype), log_dets)
+    return Mixture(kind, weights, means, np.empty(0), contiguous(whiteners, means.dtype), log_dets)
 
 
 def log_determinants(stacked: NDArray, d: int) -> NDArray:

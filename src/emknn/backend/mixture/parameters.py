@@ -45,7 +45,7 @@ class Mixture(NamedTuple):
     kind: str
     weights: NDArray  # (k,)
     means: NDArray  # (k, d)
-    stacked_covariances: NDArray  # see stacked_shape
+    stacked_covariances: NDArray  # see stacked_shape; empty if only E-steps are wanted
     whiteners: NDArray  # the same shape: lower-triangular W, with W^T W the precision
     log_dets: NDArray  # log det W of each
     floors: NDArray | None = None  # (d,) what an M-step added to the variances
@@ -157,11 +157,16 @@ def complete(found: Estimate, rule: CovarianceRule, n_jobs: int | None = None) -
     return mixture
 
 
-def checked_array(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
-    """A finite float64 array of that shape."""
-    array = contiguous(as_numbers(values, name), np.float64)
+def shaped_array(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
+    array = as_numbers(values, name)
     if array.shape != shape:
         raise ValueError(f"'{name}' should have the shape of {shape}, but got {array.shape}")
+    return array
+
+
+def checked_array(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
+    """A finite float64 array of that shape."""
+    array = contiguous(shaped_array(values, name, shape), np.float64)
     check_finite(array, name)
     return array
 

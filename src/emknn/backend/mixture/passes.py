@@ -173,8 +173,12 @@ def em_estimate(
 ) -> tuple[Estimate, float]:
     """em_step, without factoring the new covariances."""
     scorer = Scorer(rows, mixture, power, 0.0 if hard else _BELOW_ROUNDING[rows.dtype.itemsize])
-    kind = rule.kind
-    if kind == mixture.kind == "tied" and _far_apart(scorer.means, mixture.stacked_covariances):
+    kind, covariances = rule.kind, mixture.stacked_covariances
+    if (
+        kind == mixture.kind == "tied"
+        and covariances.size
+        and _far_apart(scorer.means, covariances)
+    ):
         kind = "full"
     found, total = _estimate_stably(partial(sum_expected, rows, scorer), kind, scorer.means, rule)
     return found, total / rows.mass

@@ -17,11 +17,13 @@ from emknn.backend.mixture.parameters import (
     check_kind,
     checked_array,
     public_shape,
+    shaped_array,
     stacked_shape,
 )
 from emknn.backend.mixture.passes import mean_log_likelihood
 from emknn.backend.partitions import is_dask
 from emknn.estimators.mixture.em import Fit
+from emknn.kernels import kernels
 
 
 class FittedMixture(DensityMixin, BaseEstimator):
@@ -58,7 +60,7 @@ class FittedMixture(DensityMixin, BaseEstimator):
         self.weights_, self.means_ = mixture.weights.astype(dtype), mixture.means.copy()
         self.covariances_ = covariances.reshape(shape).astype(dtype, copy=False)
         self.precisions_ = precisions.reshape(shape)
-        self.precisions_cholesky_ = contiguous(whiteners.transpose(0, 2, 1)).reshape(shape)
+        self.precisions_cholesky_ = algebra.transposed(whiteners).reshape(shape)  # a view
         self.reg_covar_ = mixture.floors
         self.n_components_ = len(mixture.weights)
         self.converged_, self.n_iter_ = fit.converged, len(fit.log_likelihoods)
@@ -67,16 +69,13 @@ class FittedMixture(DensityMixin, BaseEstimator):
     def _stacked(self, name: str) -> NDArray:
         kind, (k, d) = self.covariance_type, np.shape(self.means_)
         check_kind(kind)
-        values = checked_array(getattr(self, name), name, public_shape(kind, k, d))
+        values = shaped_array(getattr(self, name), name, public_shape(kind, k, d))
         return values.reshape(stacked_shape(kind, k, d))
 
     def _mixture(self, dtype: DTypeLike) -> Mixture:
         whiteners = self._stacked("precisions_cholesky_")
-        upper = algebra.variances_of(whiteners).min() > 0
-        if algebra.is_square(whiteners):
-            upper = upper and not np.tril(whiteners.any(axis=0), -1).any()
-            whiteners = whiteners.transpose(0, 2, 1)
-        if not upper:  # set by hand, to another square root
+        whiteners = contiguous(algebra.transposed(whiteners), dtype)
+        if not kernels(dtype).are_whiteners(whiteners):  # set by hand, to another square root
             whiteners = algebra.whiteners_from_precisions(algebra.gram(whiteners), "precisions_")
         weights = checked_array(self.weights_, "weights_", (len(self.means_),))
         means = contiguous(self.means_, dtype)

@@ -158,7 +158,8 @@ class GaussianMixture(FittedMixture):
         rows = self._rows(X, sample_weight, labels, resume=True)[0]
         seen = getattr(self, "n_samples_seen_", rows.mass) + rows.mass
         mixture = self._mixture(rows.dtype)._replace(
-            stacked_covariances=self._stacked("covariances_"), floors=self.reg_covar_
+            stacked_covariances=self._stacked("covariances_").astype(np.float64),
+            floors=self.reg_covar_,
         )
         share = (rows.mass / seen) ** self.learning_decay
         mixture, log_likelihood = stream_step(rows, mixture, self._rule, share)

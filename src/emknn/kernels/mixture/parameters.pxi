@@ -226,3 +226,15 @@ def factor_covariances(
                     log_dets[c] += log(scale) * (d // width)
             total += log_dets[c]
     return isfinite(total) != 0
+
+
+def are_whiteners(const real[:, :, ::1] stacked):
+    """Whether each has a positive diagonal, and only zeros above it."""
+    cdef Py_ssize_t c, a, b, height = stacked.shape[1], width = stacked.shape[2]
+    cdef bint wrong = False
+    for c in range(stacked.shape[0]):
+        for a in range(width):
+            wrong |= not 0 < stacked[c, a % height, a] < INFINITY
+            for b in range(a + 1, height):
+                wrong |= stacked[c, a, b] != 0
+    return not wrong
