@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
@@ -44,7 +46,8 @@ def test_unlabelled_rows_help(model):
 
 def test_labels_follow_a_curved_class():
     points, y = make_moons(600, noise=0.06, random_state=0)
-    assert EMKNNClassifier().fit(points, hide_labels(y, 3)).score(points, y) > 0.97
+    fits = [EMKNNClassifier().fit(points, hide_labels(y, 3, seed)) for seed in range(3)]
+    assert np.mean([fit.score(points, y) for fit in fits]) > 0.97
 
 
 def test_prototypes_are_the_centres_of_their_rows():
@@ -139,6 +142,23 @@ def test_degenerate_rows_give_valid_probabilities(rows):
     model = EMKNNClassifier().fit(rows, [0, 1, *[-1] * (rows.shape[0] - 2)])
     np.testing.assert_allclose(model.predict_proba(rows).sum(axis=1), 1, rtol=1e-6)
     np.testing.assert_allclose(model.label_distributions_.sum(axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=100)
+@given(st.integers(0, 2**32), st.integers(2, 40), st.integers(1, 6), st.booleans(), st.booleans())
+def test_any_small_table_gives_valid_probabilities(seed, n, d, sparse, standardize):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(0, 3, (n, d)) * (rng.random((n, d)) < rng.random())
+    rows, y = csr_array(rows) if sparse else rows, rng.integers(-1, 4, n)
+    y[rng.random(n) < rng.random()], y[:2] = -1, [0, 1]
+    options = {"graph_rows": rng.choice([10, 100]), "n_components": rng.choice([2, 100])}
+    options["metric"] = rng.choice(["auto", "cosine", "manhattan"])
+    model = EMKNNClassifier(standardize=standardize, **options).fit(rows, y)
+    for shares in (model.predict_proba(rows), model.label_distributions_):
+        np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-5)
+    assert (model.transduction_[y >= 0] == y[y >= 0]).all()
+    assert (y[model.suggest(3)] < 0).all()
 
 
 def test_threads_change_nothing():

@@ -44,7 +44,7 @@ def test_very_unequal_classes():
     texts, y = topics(1000, shares=(19, 1))
     model = TextClassifier().fit(texts, hide_labels(y, 5))
     assert model.score(*topics(1000, shares=(19, 1), seed=1)) > 0.97
-    assert model.class_prior_[1] == pytest.approx(0.05, abs=0.03)
+    assert model.class_prior_[1] == pytest.approx(0.05, abs=0.025)
 
 
 def test_a_corpus_larger_than_the_graph():

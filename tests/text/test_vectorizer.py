@@ -14,7 +14,8 @@ from emknn import TextVectorizer
 from emknn.backend.text import alphabet
 
 GRAM_SIZES = {alphabet.SYMBOL: [1], alphabet.SYLLABLE: [1, 2], alphabet.UNSPACED_LETTER: [2, 3]}
-AWKWARD = "aAßİiı é e\u0301\u0307ΣςﬁＡ①…™好差，がｶﾞ\u3099한\u1112\u1161\u11abㄱㅏไทยำहिन्😀\ufe0f\u200d\xad\0\ud800"
+AWKWARD = "aAßİiı é e\u0301\u0307ΣςﬁＡ①…™好差，がｶﾞ\u3099"
+AWKWARD += "한\u1112\u1161\u11abㄱㅏไทยำहिन्😀\ufe0f\u200d\xad\0\ud800"
 
 
 def oracle_terms(text):

@@ -24,7 +24,7 @@ def cut_by_cost(running_cost: NDArray, cost: float) -> list[slice]:
 
 
 class Operator:
-    """A checked matrix, (n, d), ready for many products: `operator @ dense`, `operator.T @ dense`."""
+    """A checked matrix, (n, d), ready for many of `operator @ dense` and `operator.T @ dense`."""
 
     def __init__(self, matrix: Any, n_jobs: int | None = None) -> None:
         self.matrix, self.shape, self.n_jobs = matrix, matrix.shape, n_jobs

@@ -16,7 +16,7 @@ from emknn.backend.threads import cut, run_blocks, single_threaded_blas
 from emknn.kernels import kernels
 
 _FEWEST_HOLDERS, _PRODUCTS_PER_QUERY = 32, 6000
-_SCORES_PER_BLOCK = 1 << 19
+_MOST_QUERIES, _SCORES_PER_BLOCK = 384, 1 << 19  # in a block
 
 
 def heaviest_holders(by_term: Any, most: int) -> Any:
@@ -38,7 +38,9 @@ class EvidenceIndex:
     documents are short. That bounds a query's cost, and common terms still give their evidence.
     """
 
-    def __init__(self, prototypes: Any, evidence: NDArray, share: float, n_jobs: int | None):
+    def __init__(
+        self, prototypes: Any, evidence: NDArray, share: float, n_jobs: int | None
+    ) -> None:
         held = unit_rows(Operator(prototypes, n_jobs) @ evidence)
         self.evidence, self.held = evidence, np.ascontiguousarray(share * held.T, np.float32)
         most = _PRODUCTS_PER_QUERY * prototypes.shape[0] // (prototypes.nnz + 1)
@@ -59,5 +61,6 @@ class EvidenceIndex:
             build.add_terms_and_select(*queries, *self.lists, scores, best[rows], numbers[rows])
 
         with single_threaded_blas():
-            run_blocks(search, cut(len(held), _SCORES_PER_BLOCK // self.held.shape[1]), n_jobs)
+            size = min(_MOST_QUERIES, _SCORES_PER_BLOCK // self.held.shape[1])
+            run_blocks(search, cut(len(held), size), n_jobs)
         return best, numbers

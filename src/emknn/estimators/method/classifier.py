@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from emknn.backend.checks import as_count, as_csr, is_sparse
-from emknn.backend.partitions import Partitions, as_dask_array, is_dask
+from emknn.backend.partitions import as_dask_array, is_dask
 from emknn.backend.threads import single_threaded_blas
 from emknn.estimators.labels import encode_labels
 from emknn.estimators.method.rows import Scaling, each_row
@@ -106,6 +106,8 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         Each one's class, its number of rows, and its most central training row.
     clusters_ : (n,)
         Each training row's prototype, or -1 if no label bears on the row.
+    candidates_ : tuple
+        What `suggest` picks from: row numbers, their vectors, and how much each needs a label.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -167,8 +169,7 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         with single_threaded_blas():
             found = Training(X, codes, self, self._rng(), announce)
         kept = found.sums.sizes > 0
-        self.classes_, self.class_prior_ = classes, np.float64(found.labelling.class_prior)
-        self.class_prior_ /= self.class_prior_.sum()
+        self.classes_, self.class_prior_ = classes, found.labelling.class_prior
         self.metric_, self.spacing_ = found.metric, found.spacing
         self.mean_, self.scale_ = found.scaling.mean, found.scaling.scale
         self.mixture_ = GaussianMixture.from_fit(found.labelling.fit)
@@ -184,7 +185,7 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         self.transduction_ = each_row(partial(_best, classes), shares, dtype=classes.dtype)
         renumber = partial(_renumbered, np.append(kept.cumsum() - 1, -1))
         self.clusters_ = each_row(renumber, found.places, dtype=np.intp)
-        self.candidates_ = found.sample[codes[found.sample] < 0]
+        self.candidates_ = found.candidates(codes)
         self._voters = self._index_prototypes()
 
     def _rng(self) -> np.random.Generator:
@@ -279,24 +280,18 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         check_is_fitted(self)
         if not hasattr(self, "candidates_"):
             raise ValueError("suggest needs the training rows, which this model no longer holds")
-        latent = Partitions(self.embedding_).take(self.candidates_)
-        shares = np.sort(Partitions(self.label_distributions_).take(self.candidates_))
-        doubt = (1 - shares[:, -1] + shares[:, -2] + 1e-3) ** 2
-        if is_sparse(self.prototypes_):
-            doubt *= latent.any(axis=1)  # an empty document teaches nothing
-        picked = representatives(latent, doubt, as_count(n, "n"), self._rng(), self.n_jobs)
-        return self.candidates_[picked]
+        rows, vectors, need = self.candidates_
+        return rows[representatives(vectors, need, as_count(n, "n"), self._rng(), self.n_jobs)]
 
     def compact(self) -> Self:
         """Drop the arrays that have an entry for each training row. Only `suggest` needs them."""
         for name in _PER_ROW:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        dropped = ("_voters", *(_PER_ROW if is_dask(state.get("embedding_")) else ()))
-        return {name: value for name, value in state.items() if name not in dropped}
+        return {n: value for n, value in state.items() if n != "_voters" and not is_dask(value)}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "prototypes_")

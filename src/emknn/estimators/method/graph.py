@@ -1,4 +1,4 @@
-"""Stage 1: first class scores for every row, from the labels and the neighbour graph."""
+"""First class scores for every row, from the labels and the neighbour graph."""
 
 from typing import Any
 

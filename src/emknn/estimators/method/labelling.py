@@ -33,7 +33,7 @@ from emknn.estimators.mixture import run_em
 _FOLDS, _ENOUGH_HELD_OUT = 5, 200
 _EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.2, 0.5
 _UNTESTED_WEIGHT = 0.16  # with one label a class, none can be held out
-_GRAPH_PRIOR, _TERM_PRIOR = 3.0, 1.5  # how firmly each holds Gaussian EM, at guidance 1
+_GRAPH_PRIOR, _TERM_PRIOR = 3.5, 1.4  # how firmly each holds Gaussian EM, at guidance 1
 _EXTENSION_NEIGHBORS = 5
 
 
@@ -132,11 +132,13 @@ class Labeller:
         terms = TermCounts(X, settings.n_jobs) if counts and settings.term_steps else None
         reached = np.ones(len(codes), bool) if terms is None else terms.reached(codes)
         self.seed: Callable[[NDArray, int], NDArray] = partial(nearest_mean_scores, latent)
+        self.smoothed = latent
         if settings.graph_neighbors:
             nodes = without_commonest(X) if counts else X
             graph = Graph(nodes, settings.graph_neighbors, metric, settings.n_jobs)
             if counts:  # documents mix topics, and a linear model resists that better than a walk
-                self.seed = partial(linear_scores, np.hstack([graph.smooth(latent), latent]))
+                self.smoothed = graph.smooth(latent)
+                self.seed = partial(linear_scores, np.hstack([self.smoothed, latent]))
             else:
                 hops = graph.hops(codes)
                 self.seed = partial(graph.diffuse, float(hops[hops < np.inf].max()))
@@ -157,7 +159,9 @@ class Labeller:
         """Label all rows: the sample itself, or more. X is needed only for counts of terms."""
         rows, settings = self.sample, self.settings
         folds = _folds(rows.codes, rng) if settings.calibrate else []
-        threads = settings.n_jobs if rows.latent.size > 1 << 15 else 1
+        # Small runs share the threads. Long ones take turns, so that Ctrl-C never waits for one.
+        size = len(rows.codes) * (self.n_classes + rows.latent.shape[1] // 8)
+        threads = settings.n_jobs if 1 << 12 < size < 1 << 21 else 1
         (seed, outcome), *tests = run_blocks(self._run, [np.arange(0), *folds], threads)
         weights, accuracy = np.full(len(outcome.views), 1.0), math.nan
         best = sum(outcome.views[1:], outcome.views[0]).argmax(axis=1)
@@ -171,9 +175,9 @@ class Labeller:
         if latent is not rows.latent:
             rows, seed = self._extend(latent, codes, X, seed)
             outcome = _run_mixtures(rows, seed, settings)
-        prior = (sizes / sizes.sum()).astype(np.float32)
+        prior = sizes / sizes.sum()
         logits = sum(float(w) * view for w, view in zip(weights, outcome.views, strict=True))
-        logits = np.where(rows.reached[:, None], logits, np.log(prior))
+        logits = np.where(rows.reached[:, None], logits, np.log(prior, dtype=np.float32))
         shares = each_row(_with_labels, logits, rows.codes, dtype=np.float32, width=len(prior))
         return Labelling(shares, rows.reached, prior, outcome.fit, accuracy)
 

@@ -1,4 +1,4 @@
-"""Stage 5: cut each class into small clusters, and keep only their centres.
+"""Cut each class into small clusters, and keep only their centres.
 
 The clusters are found on the sample, in latent space. Then every row joins the nearest of its
 class, and centres are summed in the rows' own space, where prediction needs no projection.
@@ -79,7 +79,8 @@ def _assign(
         distances, numbers = nearest(centres[label], latent[rows], n_jobs)
         found[rows, 0], found[rows, 1] = numbers + firsts[label], distances
 
-    run_blocks(assign, np.unique(labels[labels >= 0]), n_jobs if latent.size > 1 << 15 else 1)
+    present = np.unique(labels[labels >= 0]).tolist()
+    run_blocks(assign, present, n_jobs if latent.size > 1 << 15 else 1)
     return found
 
 
@@ -101,7 +102,7 @@ class Sums(NamedTuple):
 
     def without(self, part: "Sums") -> "Sums":
         left = (mine - theirs for mine, theirs in zip(self[:4], part[:4], strict=True))
-        return Sums(*left, *self[4:])
+        return Sums._make([*left, *self[4:]])
 
     def centres(self) -> Any:
         """The means of the clusters that have rows."""

@@ -67,7 +67,10 @@ def unit(X: Any) -> Any:
     if not is_sparse(X):
         return unit_rows(X)
     lengths = np.sqrt(row_sums(with_values(X, np.square(X.data))))
-    return with_values(X, X.data / np.where(lengths > 0, lengths, 1).repeat(np.diff(X.indptr)))
+    lengths[(lengths == 0) | (abs(lengths - 1) < 1e-5)] = 1
+    if (lengths == 1).all():
+        return X
+    return with_values(X, X.data / lengths.repeat(np.diff(X.indptr)))
 
 
 def standard_scale(X: Any) -> tuple[NDArray | None, NDArray]:

@@ -54,4 +54,4 @@ def suggest_rows(
             latent = Graph(without_commonest(X), Settings.graph_neighbors, "cosine", n_jobs).smooth(
                 latent
             )
-        return sample[representatives(latent, allowed[sample], n, rng, n_jobs)]
+        return sample[representatives(latent, 1.0 * allowed[sample], n, rng, n_jobs)]

@@ -1,4 +1,4 @@
-"""Stage 2, for counts of terms: EM for a mixture of multinomials, one a class."""
+"""EM on counts of terms, for a mixture of multinomials, one a class."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ from emknn.estimators.method.rows import row_sums
 
 LABELLED_WEIGHT = 4.0
 _SMOOTHING = 1.0
-_START_SCALE, _EVIDENCE_SCALE = 3.0, 4.0
-_OFFSET_DOUBT = 3.0
+_START_SCALE, _EVIDENCE_SCALE = 3.0, 5.0
+_OFFSET_DOUBT = 2.0
 
 
 class TermCounts:
@@ -28,7 +28,8 @@ class TermCounts:
     def reached(self, codes: NDArray) -> NDArray:
         """Whether a chain of shared terms joins each row to a labelled one."""
         reached, count = codes >= 0, 0
-        while count < (count := np.count_nonzero(reached)) < len(codes):
+        while count < reached.sum() < len(codes):
+            count = reached.sum()
             reached |= (self.rows @ (self.columns @ reached[:, None]))[:, 0] > 0
         return reached
 

@@ -26,13 +26,9 @@ from emknn.estimators.method.settings import Settings
 from emknn.estimators.method.vote import Voters, calibrate_vote, typical_spacing
 
 STAGES = ("latent vectors", "graph", "EM", "prototypes", "calibration")
-_VOTE_SMOOTHING = 0.5
+_VOTE_SMOOTHING, _TYPICAL_EVIDENCE = 0.5, 1.5
 _MOST_HELD_OUT = 1000
 _WORKING_COPIES = 12  # of an (n, classes) or (terms, classes) array, at the peak
-
-
-def _as_is(X: Any) -> Any:
-    return X
 
 
 def _latent(scaling: Scaling, projection: Projection, n_jobs: int | None, X: Any) -> NDArray:
@@ -64,17 +60,20 @@ class Training:
         self._take_sample(X, codes)
         self._project()
         announce("graph")
+        self.smoothed = self.sample_latent
         if codes.min() >= 0:
             self.labelling = given_labelling(self.latent, self.codes, np.bincount(codes), settings)
         else:
             sample = self.sample_X, self.sample_latent, codes[self.sample]
             labeller = Labeller(*sample, self.counts, self.metric, settings)
+            self.smoothed = labeller.smoothed
             announce("EM")
             self.labelling = labeller.label(self.latent, self.codes, self.X, rng)
         announce("prototypes")
         self._make_prototypes(self.labelling)
         announce("calibration")
-        self.vote_weights, self.accuracy = None, self.labelling.accuracy
+        self.accuracy = self.labelling.accuracy
+        self.vote_weights: NDArray | None = None
         if settings.calibrate:
             self._calibrate(all_labelled=codes.min() >= 0)
 
@@ -100,7 +99,8 @@ class Training:
         # Sparse rows are in memory anyway, so they are scaled once; dense ones, block by block.
         self.X, self.pending = parts.X, self.scaling
         if self.whole or sparse:
-            self.X, self.pending = self.sample_X if self.whole else self.scaling(X), _as_is
+            self.X = self.sample_X if self.whole else self.scaling(X)
+            self.pending = Scaling(sparse, cosine=False, mean=None, scale=None)
         self.counts = sparse and self.metric == "cosine" and self.X.data.min(initial=0) >= 0
 
     def _project(self) -> None:
@@ -128,14 +128,23 @@ class Training:
         self.prototypes, self.evidence = self._summarise(self.sums)
         self.spacing = typical_spacing(self.prototypes, self.metric, self.settings.n_jobs)
 
+    def candidates(self, codes: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The sample's unlabelled rows: their numbers, vectors and need of a label."""
+        worth = codes[self.sample] < 0
+        if self.counts:
+            worth &= np.diff(self.sample_X.indptr) > 0  # an empty document teaches nothing
+        second, first = np.sort(self._of_sample(self.distributions)[worth])[:, -2:].T
+        return self.sample[worth], self.smoothed[worth], np.sqrt(1.001 - first + second)
+
     def _summarise(self, sums: Sums) -> tuple[Any, NDArray | None]:
-        """The centres, and the terms' evidence, scaled so that a typical row holds about 3."""
+        """The centres, and the terms' evidence on a scale that does not depend on the corpus."""
         centres = sums.centres().astype(self.sample_X.dtype, copy=False)
         if not (self.counts and self.settings.evidence_share):
             return centres, None
         evidence = term_evidence(np.maximum(sums.term_masses, 0), _VOTE_SMOOTHING)
         held = Operator(centres, self.settings.n_jobs) @ evidence
-        return centres, evidence * np.float32(1.5 / (np.median(np.linalg.norm(held, axis=1)) or 1))
+        typical = np.median(np.linalg.norm(held, axis=1)) or 1
+        return centres, evidence * np.float32(_TYPICAL_EVIDENCE / typical)
 
     def _calibrate(self, all_labelled: bool) -> None:
         """Vote on some rows with prototypes made without them. Sums make that a subtraction."""

@@ -1,4 +1,4 @@
-"""Stage 6: the most similar prototypes vote, each with its similarity."""
+"""The most similar prototypes vote, each with its similarity."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from emknn.estimators.method.blend import fit_weights, softmax
 from emknn.estimators.method.rows import unit
 from emknn.estimators.method.settings import Settings
 
-EXPECTED_WEIGHTS = np.array([2.0, 2.0, 2.0])
+_EXPECTED_WEIGHTS = np.array([2.0, 2.0, 2.0])
 _WEIGHT_DOUBT = 1.5
 
 
@@ -65,15 +65,15 @@ class Voters:
         return knn_scores(weights, self.codes[numbers], self.n_classes), best
 
 
-def _views(shares: NDArray, best: NDArray) -> list[NDArray]:
+def _views(shares: NDArray, best: NDArray) -> NDArray:
     """All rise with the share, so no weights change the winner, and all fade with similarity."""
     roots = np.sqrt(shares)
-    return [roots * best**0.25, roots * best, shares * best]
+    return np.array([roots * best**0.25, roots * best, shares * best])
 
 
 def calibrate_vote(shares: NDArray, best: NDArray, targets: NDArray) -> NDArray:
     """Weights for `probabilities`, from the votes on rows that the prototypes were made without."""
-    return fit_weights(np.array(_views(shares, best)), targets, EXPECTED_WEIGHTS, _WEIGHT_DOUBT)
+    return fit_weights(_views(shares, best), targets, _EXPECTED_WEIGHTS, _WEIGHT_DOUBT)
 
 
 def probabilities(
@@ -81,7 +81,6 @@ def probabilities(
 ) -> NDArray:
     """(n, classes). A row that is similar to no prototype gets the prior."""
     if weights is not None:
-        shares, best = shares.astype(np.float64), best.astype(np.float64)
-        shares = softmax(sum(w * v for w, v in zip(weights, _views(shares, best), strict=True)))
+        shares = softmax(np.einsum("v,vnc->nc", weights, _views(shares, best)))
     shares[best[:, 0] < 1e-30] = class_prior
     return shares

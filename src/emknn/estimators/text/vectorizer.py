@@ -108,7 +108,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         self.terms_ = tfidf.spell_terms(census.table, kept)
         rarity = (1 + len(texts)) / (1 + census.document_counts[kept])
         self.idf_ = (1 + np.log(rarity)).astype(np.float32)
-        vars(self).pop("_table", None)
+        self.__dict__.pop("_table", None)
         return census, kept
 
     def _choose_terms(self, counts: NDArray, n_documents: int) -> NDArray:

@@ -42,7 +42,7 @@ def add_terms_and_select(
     const int64_t[::1] list_starts, const int32_t[::1] holders, const real[::1] weights,
     real[:, ::1] scores, real[:, ::1] best, int64_t[:, ::1] numbers,
 ):
-    """Add to scores (n, m) the CSR rows' products with prototypes given by column; keep the best."""
+    """Add to scores (n, m) the CSR rows' products with the terms' lists, and keep the best."""
     cdef Py_ssize_t i, entry, at
     cdef real* row
     cdef real value
