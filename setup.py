@@ -22,9 +22,9 @@ FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi"]
 
 
 def chosen_instruction_sets() -> list[str]:
-    on_x86 = platform.machine().lower() in {"x86_64", "amd64"}
-    default = "baseline,avx2" if on_x86 else "baseline"
-    return os.environ.get("EMKNN_BUILD_ISAS", default).split(",")
+    if platform.machine().lower() not in {"x86_64", "amd64"}:
+        return ["baseline"]
+    return os.environ.get("EMKNN_BUILD_ISAS", "baseline,avx2,avx512").split(",")
 
 
 def kernel_build(source: str, isa: str, bits: int) -> Extension:
@@ -43,7 +43,7 @@ def kernel_build(source: str, isa: str, bits: int) -> Extension:
         [str(stub)],
         depends=[source, str(PACKAGE / "kernels/simd.h")],
         include_dirs=[str(PACKAGE / "kernels")],
-        extra_compile_args=FLAGS + isa_flags,
+        extra_compile_args=FLAGS + isa_flags + os.environ.get("EMKNN_CFLAGS", "").split(),
     )
 
 

@@ -1,4 +1,4 @@
-"""The peers' neighbour searches. Each takes (X, metric) and returns search(queries, k) -> indices."""
+"""The peers' searches. Each takes (X, metric) and returns search(queries, k) -> indices."""
 
 import numpy as np
 

@@ -19,3 +19,10 @@ def build(request, monkeypatch):
     """Run the test on each kernel build that this machine can run."""
     monkeypatch.setattr(kernels, "isa", request.param)
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "build" in item.fixturenames or hasattr(getattr(item, "obj", None), "hypothesis"):
+            item.add_marker(pytest.mark.kernels)

@@ -70,7 +70,9 @@ def cut(n: int, size: int) -> list[slice]:
 class _Job(Generic[Block, Result]):
     """Blocks that threads claim in order, at most `ahead` beyond the last one handed back."""
 
-    def __init__(self, function: Callable[[Block], Result], blocks: Sequence[Block], ahead: int):
+    def __init__(
+        self, function: Callable[[Block], Result], blocks: Sequence[Block], ahead: int
+    ) -> None:
         self.function, self.blocks, self.ahead = function, blocks, ahead
         self.claimed = 0
         self.claim_limit = min(ahead, len(blocks))

@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from emknn._core import cpu_level
 
@@ -37,6 +36,7 @@ def _choose_isa() -> str:
     forced = os.environ.get("EMKNN_ISA", "").strip().lower()
     if forced and forced not in usable:
         raise ValueError(f"EMKNN_ISA is {forced!r}, but this machine can run only {usable}")
+    # The AVX-512 build has not been timed on such a CPU, so it runs only when asked for.
     return forced or ("avx2" if "avx2" in usable else "baseline")
 
 
@@ -44,10 +44,10 @@ isa = _choose_isa()
 
 
 @cache
-def _load(name: str, dtype: DTypeLike) -> Kernels:
+def _load(name: str, dtype: np.dtype | type) -> Kernels:
     return cast("Kernels", import_module(_module_name(name, 8 * np.dtype(dtype).itemsize)))
 
 
-def kernels(dtype: DTypeLike = np.float64) -> Kernels:
+def kernels(dtype: np.dtype | type = np.float64) -> Kernels:
     """The build in use, for float32 or float64."""
     return _load(isa, dtype)

@@ -12,9 +12,9 @@ from emknn.backend.neighbors.request import Block, Found, Request
 from emknn.backend.neighbors.rows import as_dense, row_blocks
 from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import spread_positions
-from emknn.backend.threads import single_threaded_blas
 from emknn.kernels import kernels
 
+STREAM_QUERIES = 256
 _MOST_PILOT_QUERIES = 16
 _ROWS_SAMPLED_FOR_COPIES = 1024
 
@@ -42,10 +42,9 @@ class DenseIndex:
         plan = self.plan
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:
             plan = self.replan(self.queries_seen, queries, request)
-        if plan.name != "projected":
-            return self.run(plan, queries, request)
-        with single_threaded_blas():
-            return self.run(plan, queries, request)
+        elif self.queries_planned_for < STREAM_QUERIES:  # a second call: more will follow
+            plan = self.replan(STREAM_QUERIES, queries, request)
+        return self.run(plan, queries, request)
 
     def run(self, plan: Plan, queries: NDArray, request: Request) -> Found:
         searcher, count = plan.searcher, len(queries)
@@ -76,10 +75,10 @@ class DenseIndex:
             )
             return searcher.propose(judge, sample) / count, judge.measured / count
 
-        self.queries_planned_for = expected
         plan = self.plan = self.planner(len(queries), request.n_jobs).choose(
             self.algorithm, request.k or 1, expected, pilot if count else None, self.plan
         )
+        self.queries_planned_for = expected
         return plan
 
 

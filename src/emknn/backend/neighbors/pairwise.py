@@ -14,8 +14,7 @@ from emknn.backend.neighbors.rows import (
     as_rows,
     as_table,
     check_same_width,
-    reciprocal,
-    row_norms,
+    unit_rows,
 )
 from emknn.backend.threads import cut, run_blocks, single_threaded_blas
 from emknn.kernels import kernels
@@ -85,7 +84,7 @@ def _fill_tiles(
     symmetric: bool,
     n_jobs: int | None,
 ) -> None:
-    """Fill `out` tile by tile; if symmetric, mirror those wholly below the diagonal."""
+    """Fill `out` tile by tile; if symmetric, those below the diagonal are mirrored."""
 
     def fill_and_mirror(pair: tuple[slice, slice]) -> None:
         fill(*pair)
@@ -142,19 +141,17 @@ def _fill_by_products(
     symmetric, dtype = X is Y, np.result_type(X, Y, out)
 
     def prepared(rows: NDArray) -> NDArray:
-        if metric.code == Code.COSINE:
-            rows = rows * reciprocal(row_norms(rows, n_jobs))[:, None]
-        return rows.astype(dtype, copy=False)
-
-    X = prepared(X)
-    Y = X if symmetric else prepared(Y)
+        rows = rows.astype(dtype, copy=False)
+        return unit_rows(rows) if metric.code == Code.COSINE else rows
 
     def fill(rows: slice, columns: slice) -> None:
-        products = X[rows] @ Y[columns].T
+        left = prepared(X[rows])
+        products = left @ (left if symmetric and rows == columns else prepared(Y[columns])).T
         if metric.code == Code.COSINE:
             np.clip(np.subtract(1, products, out=products), 0, 2, out=out[rows, columns])
         else:
             np.subtract(0, products, out=out[rows, columns])
 
+    height, width = (max(512, (1 << 18) // (len(other) + X.shape[1])) for other in (Y, X))
     with single_threaded_blas():
-        _fill_tiles(fill, out, (384, 768), symmetric and X.shape[1] >= 48, n_jobs)
+        _fill_tiles(fill, out, (height, width), symmetric, n_jobs)

@@ -91,12 +91,12 @@ class Planner:
                     return Screen(rows, self.view, kind, n_jobs)
                 if not self.has_leading_directions(width):
                     return None
-                with single_threaded_blas():
-                    return Screen(rows, Projected(self.view, width), kind, n_jobs)
+                return Screen(rows, Projected(self.view, width), kind, n_jobs)
 
-            building = 1e6 + placing + n * (40 + 3 * width)
+            building = 1e6 + 3000 * width + placing + n * (40 + 3 * width)
             if width < d:
-                building += (n + 60 * width) * d * (2 + 0.6 * width / core.lanes)
+                building += (n + 50 * width) * d * (2 + 0.6 * width / core.lanes) + 12 * width**3
+            placing_query = d * width / core.lanes if width < d else 0
             per_word = 0.6 if core.code_panel_rows > 8 else 4 if kind == Kind.BYTES else 1
             sifting = (
                 n
@@ -104,7 +104,7 @@ class Planner:
                 * 2
                 / core.code_panel_rows
             )
-            return Candidate(name, build, building, sifting, streamed)
+            return Candidate(name, build, building, placing_query + sifting + 8 * d, 0.7 * streamed)
 
         if metric.code == Code.MANHATTAN:
             return [*found, screen("minima", d, Kind.MINIMA)]

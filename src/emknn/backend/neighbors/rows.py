@@ -40,7 +40,7 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
         raise ValueError(f"{name} has over {LARGEST_INDEX:,} rows: pass a memory map or Dask array")
     short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
     dtype = np.float32 if short else np.float64
-    rows = as_csr(X, name, dtype) if is_sparse(X) else contiguous(X, dtype)
+    rows: Any = as_csr(X, name, dtype) if is_sparse(X) else contiguous(X, dtype)
     largest = check_finite(rows.data if is_sparse(X) else rows, name, n_jobs)
     if largest > LARGEST_VALUE:
         raise ValueError(
@@ -85,5 +85,10 @@ def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:
     return norms
 
 
-def reciprocal(norms: NDArray) -> NDArray:
-    return np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+def unit_rows(X: NDArray) -> NDArray:
+    """Each row over its length, to within two roundings; a row without a direction gives zeros."""
+    norms = row_norms(X)
+    factors = np.divide(1, norms, out=np.zeros(len(X)), where=norms > 0)
+    if factors.max() < np.finfo(X.dtype).max:
+        factors = factors.astype(X.dtype, copy=False)
+    return (X * factors[:, None]).astype(X.dtype, copy=False)

@@ -16,7 +16,7 @@ from emknn.backend.neighbors.views import Projected, View
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
-_SAMPLE_ROWS = 256
+_SAMPLE_VALUES = 1 << 14
 
 
 class Kind(IntEnum):
@@ -38,7 +38,7 @@ class Screen(Searcher):
     def __init__(self, rows: NDArray, view: View, kind: Kind, n_jobs: int | None) -> None:
         super().__init__(scrambled(rows))
         self.view, self.core = view, kernels(view.X.dtype)
-        sample = view.sample(_SAMPLE_ROWS).astype(np.float64)
+        sample = view.sample(min(max(96, _SAMPLE_VALUES // view.width), 512)).astype(np.float64)
         centre = _trimmed_mean(sample)
         step = _step(sample - centre, kind, *self.core.code_limits)
         self.coder = self.core.Coder(centre, 1 / max(step, 1e-150), kind)
@@ -60,8 +60,7 @@ class Screen(Searcher):
         """Like queries together, so that the wide rows they measure are still in the cache."""
         if not isinstance(self.view, Projected) or len(queries) < 4 * self.most_queries:
             return None
-        sides = queries @ self.view.directions[: queries.shape[1], :8]
-        return np.argsort(np.packbits(sides > np.median(sides, axis=0)), kind="stable")
+        return np.argsort(self.view.sides(queries), kind="stable")
 
     def propose(self, judge: Any, queries: NDArray) -> float:
         self.view.show(judge, queries)

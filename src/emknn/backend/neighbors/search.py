@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.checks import as_count, is_sparse
+from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.memory import require_memory
-from emknn.backend.neighbors.dense import DenseIndex
+from emknn.backend.neighbors.dense import STREAM_QUERIES, DenseIndex
 from emknn.backend.neighbors.matrix import MeasuredIndex, PrecomputedIndex
 from emknn.backend.neighbors.metrics import Measure, Metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
@@ -19,7 +19,7 @@ from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 
-_QUERIES_PREPARED_FOR = 256
+_LIKELY_TREE_WIDTH = 6
 
 
 class NeighborIndex:
@@ -36,7 +36,7 @@ class NeighborIndex:
         if is_out_of_core(X):
             self.X = X  # checked piece by piece, as it is searched
         elif callable(metric):  # it has its own rules, and may take NaN
-            self.X = X
+            self.X = as_csr(X) if is_sparse(X) else X
             self.inner = MeasuredIndex(X, metric)
         else:
             self.X = as_rows(X, "X", n_jobs)
@@ -59,9 +59,9 @@ class NeighborIndex:
         return SparseIndex(X, metric)
 
     def prepare(self, k: int, n_jobs: int | None) -> None:
-        """Build now what a stream of single queries would repay."""
-        if isinstance(self.inner, DenseIndex):
-            self.inner.replan(_QUERIES_PREPARED_FOR, self.inner.X[:1], Request(k, n_jobs=n_jobs))
+        """Build now where a tree is likely, as a first query without one would be far slower."""
+        if isinstance(self.inner, DenseIndex) and self.width <= _LIKELY_TREE_WIDTH:
+            self.inner.replan(STREAM_QUERIES, self.inner.X[:1], Request(k, n_jobs=n_jobs))
 
     def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Found:
         """The k nearest rows to each query or, without queries, to each row, itself aside."""
@@ -74,7 +74,7 @@ class NeighborIndex:
             )
         return self._answer(queries, Request(k, n_jobs=n_jobs))
 
-    def within(self, queries: Any, radius: float, n_jobs: int | None) -> Found:
+    def within(self, queries: Any, radius: Any, n_jobs: int | None) -> Found:
         """Likewise all rows at a distance of at most `radius`."""
         if not isinstance(radius, Real) or np.isnan(float(radius)):
             raise ValueError(f"radius must be a number, got {radius!r}")
@@ -92,7 +92,7 @@ class NeighborIndex:
     def search(self, queries: Any, request: Request) -> Found:
         if is_out_of_core(queries) or (is_sparse(queries) and isinstance(self.inner, DenseIndex)):
             return self._search_in_batches(queries, request)
-        if queries is not self.X and not callable(self.metric):
+        if queries is not self.X and (is_sparse(queries) or not callable(self.metric)):
             queries = as_rows(queries, "queries", request.n_jobs)
         if self.inner is not None:
             return self.inner.search(queries, request)

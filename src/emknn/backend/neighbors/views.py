@@ -8,15 +8,14 @@ the query's, then |v_row| <= |v_query| + D, so the computed points are at most (
 2 e |v_query| apart.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.metrics import Code, Metric
-from emknn.backend.neighbors.rows import reciprocal, row_blocks, row_norms
-from emknn.backend.threads import run_blocks
+from emknn.backend.neighbors.rows import row_blocks, row_norms, unit_rows
+from emknn.backend.threads import run_blocks, single_threaded_blas
 
 
 class View:
@@ -85,20 +84,14 @@ class Scaled(View):
 
 
 class OnSphere(View):
-    """Unit rows: their chord is sqrt(2 x cosine distance). An empty row is 1 from all, so nearer."""
+    """Unit rows, whose chord is sqrt(2 x cosine distance). An empty row seems nearer than it is."""
 
     def place_rows(self, rows: NDArray) -> NDArray:
-        return _scale_rows(rows, reciprocal(row_norms(rows)))
+        return unit_rows(rows)
 
     def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
         error = 2 * float(np.finfo(queries.dtype).eps) + self.width * np.finfo(float).eps
-        return OnSphere.place_rows(self, queries), np.full(len(queries), 2 * error)
-
-
-def _scale_rows(rows: NDArray, factors: NDArray) -> NDArray:
-    if factors.max() < np.finfo(rows.dtype).max:
-        factors = factors.astype(rows.dtype)
-    return (rows * factors[:, None]).astype(rows.dtype, copy=False)
+        return unit_rows(queries), np.full(len(queries), 2 * error)
 
 
 class Lifted(OnSphere):
@@ -130,6 +123,7 @@ class Projected(View):
     directions stretch no vector by more than their largest singular value.
     """
 
+    @single_threaded_blas()
     def __init__(self, inner: View, rank: int) -> None:
         super().__init__(inner.X)
         self.inner, self.width, self.longest_row = inner, rank, inner.longest_row
@@ -137,19 +131,22 @@ class Projected(View):
         self.origin = sample.mean(0)
         self.directions = _leading_directions(sample - self.origin, rank).astype(sample.dtype)
         self.error = (inner.width + 4) * rank**0.5 * float(np.finfo(sample.dtype).eps)
+        exact = self.directions.astype(np.float64)
+        top_eigenvalue = np.abs(exact.T @ exact).sum(1).max()  # at most, by Gershgorin
+        self.stretch = float(top_eigenvalue**0.5 * (1 + self.error) + self.error)
         self.gain = inner.gain * self.stretch
 
-    @cached_property
-    def stretch(self) -> float:
-        directions = self.directions.astype(np.float64)
-        largest_eigenvalue = (
-            np.abs(directions.T @ directions).sum(1).max()
-        )  # at most, by Gershgorin
-        return float(largest_eigenvalue**0.5 * (1 + self.error) + self.error)
+    @single_threaded_blas()
+    def sides(self, queries: NDArray) -> NDArray:
+        """A byte for each query, which like queries tend to share."""
+        heights = queries @ self.directions[: queries.shape[1], :8]
+        return np.packbits(heights > np.median(heights, axis=0))
 
+    @single_threaded_blas()
     def place_rows(self, rows: NDArray) -> NDArray:
         return (self.inner.place_rows(rows) - self.origin) @ self.directions
 
+    @single_threaded_blas()
     def place_queries(self, queries: NDArray) -> tuple[NDArray, NDArray]:
         points, inner_slack = self.inner.place_queries(queries)
         points = points - self.origin

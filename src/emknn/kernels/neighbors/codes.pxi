@@ -79,7 +79,7 @@ cdef void pull_byte_groups(double* values, Py_ssize_t count) noexcept nogil:
 @cython.final
 cdef class Coder:
     cdef const double[::1] centre
-    cdef double scale
+    cdef double scale, box
     cdef CodeKind kind
     cdef Py_ssize_t d, padded, runs
     cdef readonly Py_ssize_t words
@@ -88,6 +88,7 @@ cdef class Coder:
         self.centre, self.scale, self.kind, self.d = centre, scale, kind, len(centre)
         self.words = (self.d + 3) // 4 if self.kind == BYTES else (self.d + 1) // 2
         self.runs = (self.words + RUN_WORDS - 1) // RUN_WORDS
+        self.box = BYTE_BOX if kind == BYTES else HALF_BALL if kind == HALVES else MINIMA_BOX
         self.padded = self.d + 4 * RUN_WORDS
 
     cdef double encode(
@@ -98,7 +99,7 @@ cdef class Coder:
         cdef const double* centre = &self.centre[0]
         cdef double* rounded = values + self.padded
         cdef double x, factor = 1, scale = self.scale, total = 0, rounding = 0
-        cdef double box = BYTE_BOX if self.kind == BYTES else HALF_BALL if self.kind == HALVES else MINIMA_BOX
+        cdef double box = self.box
         for j in range(d):
             x = (point[j] - centre[j]) * scale
             x = x if x < box else box
@@ -116,7 +117,7 @@ cdef class Coder:
                 (<uint8_t*> code)[j] = <uint8_t> (<int32_t> rounded[j] + byte_offset)
         else:
             for j in range(words):
-                code[j] = <int32_t> rounded[2 * j + 1] * 0x10000 + (<int32_t> rounded[2 * j] & 0xFFFF)
+                code[j] = <int32_t> rounded[2 * j] & 0xFFFF | <int32_t> rounded[2 * j + 1] * 0x10000
         if self.kind == MINIMA:
             for j in range(d):
                 total, rounding = total + rounded[j], rounding + fabs(values[j])
@@ -137,21 +138,23 @@ cdef class Coder:
                 high -= BYTE_BOX * (values[4 * j + 2] + values[4 * j + 3])
             starts[run] = <int32_t> (low & 0xFFFFU | high << 16)
 
-    def fill_panels(self, const real[:, ::1] points, const int32_t[::1] rows, int32_t[:, ::1] panels):
+    def fill_panels(
+        self, const real[:, ::1] points, const int32_t[::1] rows, int32_t[:, ::1] panels
+    ):
         """Encode points[rows], repeating the last to fill a panel; return the largest r.
 
-        A panel holds, for each word and last for floor(size / 2), CODE_PANEL_ROWS rows side by side.
+        A panel holds its rows side by side: each word in turn, and last floor(size / 2).
         """
         cdef double[::1] values = numpy.zeros(2 * self.padded)
         cdef int32_t[::1] code = numpy.empty(self.words + 1, numpy.int32)
         cdef Py_ssize_t slot, j, last = rows.shape[0] - 1
         cdef double rounding, largest = 0
+        cdef const real* point
         cdef int32_t* lane
         with nogil:
             for slot in range(panels.shape[0] * CODE_PANEL_ROWS):
-                rounding = self.encode(
-                    &points[rows[min(slot, last)], 0], BYTE_BOX, &values[0], &code[0], &code[self.words]
-                )
+                point = &points[rows[min(slot, last)], 0]
+                rounding = self.encode(point, BYTE_BOX, &values[0], &code[0], &code[self.words])
                 largest = max(largest, rounding)
                 code[self.words] >>= 1
                 lane = &panels[slot // CODE_PANEL_ROWS, slot % CODE_PANEL_ROWS]

@@ -139,7 +139,8 @@ cdef class Judge:
     def __cinit__(self, Keepers keepers, DenseRows rows, const real[:, ::1] queries):
         cdef Py_ssize_t q
         self.keepers, self.rows, self.queries, self.points = keepers, rows, queries, queries
-        self.code, self.p, self.d, self.gain, self.slack = rows.code, rows.p, rows.X.shape[1], 1, None
+        self.code, self.p, self.d = rows.code, rows.p, rows.X.shape[1]
+        self.gain, self.slack = 1, None
         if self.code == COSINE or self.code == INNER_PRODUCT:
             self.query_norms = <double*> keepers.borrow(keepers.count * sizeof(double))
             for q in range(keepers.count):
@@ -169,6 +170,12 @@ cdef class Judge:
             for j in range(self.d):
                 total = add_gap(total, <double> a[j] - b[j], self.code, self.p)
         return root_of(total, self.code, self.p)
+
+    cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
+        """Start a row on its way from memory."""
+        cdef size_t line
+        for line in range(1 + self.d * sizeof(real) // 64):
+            prefetch(<const char*> &self.rows.X[row, 0] + 64 * line)
 
     cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
         """Measure a row and offer it with its copies; true if `reach` may have shrunk."""

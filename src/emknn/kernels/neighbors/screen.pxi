@@ -11,11 +11,17 @@
 cdef enum:
     SCREEN_QUERIES = 4  # times two vectors: the register tile
     SCREEN_CHUNK_WORDS = 4096  # panels that stay in L1 while the queries pass over them
+    QUEUE_LENGTH = 4  # proposals whose rows are on their way from memory
     LARGEST_CUT = 1 << 30  # above every key
 
 
 cdef struct Waiting:
     int32_t key, row
+
+
+cdef struct Proposal:
+    Py_ssize_t q
+    Waiting passer
 
 
 cdef struct Sieve:  # one query's state
@@ -40,13 +46,14 @@ cdef inline void tile_overlaps(
     """For one panel and `count` consecutive queries, two vectors each."""
     cdef ivec[2 * SCREEN_QUERIES] running
     cdef ivec low, high, word
-    cdef Py_ssize_t j, u, run
+    cdef Py_ssize_t j, u, run, stop
     for u in range(2 * count):
         overlaps[u] = splat_word(0)
     for run in range(1 if kind == HALVES else runs):
         for u in range(2 * count):
             running[u] = splat_word(run_starts[u // 2 * runs + run] if kind == BYTES else 0)
-        for j in range(run * RUN_WORDS, words if kind == HALVES else min(words, (run + 1) * RUN_WORDS)):
+        stop = words if kind == HALVES else min(words, (run + 1) * RUN_WORDS)
+        for j in range(run * RUN_WORDS, stop):
             low = load_words(panel + j * CODE_PANEL_ROWS)
             high = load_words(panel + j * CODE_PANEL_ROWS + WORD_LANES)
             for u in range(count):
@@ -73,16 +80,18 @@ cdef class Screening:
     cdef int32_t* codes
     cdef int32_t* run_starts
     cdef Py_ssize_t room
-    cdef int64_t passed
+    cdef Proposal[QUEUE_LENGTH] queue
+    cdef uint64_t queued, passed
 
     def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
         cdef Keepers keepers = judge.keepers
+        cdef int32_t* code
         cdef Py_ssize_t q, count = keepers.count, k = keepers.k + 1
         cdef Py_ssize_t opening = k * (12 + judge.d * sizeof(real) // 48)  # dearer rows, more care
         self.judge, self.coder, self.panels, self.rows = judge, coder, panels, rows
         self.room = min(2048 + 16 * keepers.k, self.rows.shape[0] + 1)
         self.sieves = <Sieve*> keepers.borrow(count * sizeof(Sieve))
-        self.cuts = <int32_t*> keepers.borrow(count * (1 + coder.words + coder.runs) * sizeof(int32_t))
+        self.cuts = <int32_t*> keepers.borrow(4 * count * (1 + coder.words + coder.runs))
         self.codes = self.cuts + count
         self.run_starts = self.codes + count * coder.words
         cdef Waiting* waiting = <Waiting*> keepers.borrow(count * self.room * sizeof(Waiting))
@@ -91,40 +100,41 @@ cdef class Screening:
             memset(values, 0, 2 * coder.padded * sizeof(double))
             for q in range(count):
                 self.sieves[q] = Sieve(waiting + q * self.room, 0, self.room, largest_rounding, 0, 0)
+                code = self.codes + q * coder.words
                 self.sieves[q].rounding += coder.encode(
-                    &judge.points[q, 0], 0, values, self.codes + q * coder.words, &self.sieves[q].size
+                    &judge.points[q, 0], 0, values, code, &self.sieves[q].size
                 )
                 if keepers.k:
                     self.sieves[q].band, self.sieves[q].room = INFINITY, min(opening, self.room)
                 if coder.kind == BYTES:
-                    coder.start_runs(self.codes + q * coder.words, self.run_starts + q * coder.runs)
+                    coder.start_runs(code, self.run_starts + q * coder.runs)
                 self.update_cut(q)
 
     cdef inline void update_cut(self, Py_ssize_t q) noexcept nogil:
         """Stored rounded up and plus one, so that passing is the sign of key - cut."""
         cdef double radius = self.coder.scale * self.judge.reach(q) + self.sieves[q].rounding
-        cdef double cut = ((radius if self.coder.kind == MINIMA else radius * radius) - self.sieves[q].size) / 2
-        self.cuts[q] = <int32_t> max(cut, -<double> LARGEST_CUT) + 2 if cut < LARGEST_CUT - 2 else LARGEST_CUT
+        cdef double bound = radius if self.coder.kind == MINIMA else radius * radius
+        cdef double cut = max((bound - self.sieves[q].size) / 2, -<double> LARGEST_CUT)
+        self.cuts[q] = <int32_t> cut + 2 if cut < LARGEST_CUT - 2 else LARGEST_CUT
 
     cdef void thin_waiting(self, Py_ssize_t q, Py_ssize_t most_left) noexcept nogil:
         """Drop the waiting rows that fail today's cut; if too many are left, propose them."""
         cdef Waiting* waiting = self.sieves[q].waiting
-        cdef Py_ssize_t i, j, left = 0, ahead = 1 + 256 // self.judge.d
+        cdef Py_ssize_t i, left = 0, ahead = 1 + 256 // self.judge.d
         for i in range(self.sieves[q].waiting_count):
             waiting[left] = waiting[i]
             left += waiting[i].key < self.cuts[q]
         if left > most_left:
             for i in range(left):
                 if i + ahead < left:
-                    for j from 0 <= j < self.judge.d by 64 // sizeof(real):
-                        prefetch(&self.judge.rows.X[waiting[i + ahead].row, j])
+                    self.judge.fetch(waiting[i + ahead].row)
                 if waiting[i].key < self.cuts[q] and self.judge.propose(q, waiting[i].row):
                     self.update_cut(q)
             left = 0
         self.sieves[q].waiting_count = left
 
     cdef void set_first_cut(self, Py_ssize_t q) noexcept nogil:
-        """Propose the least key from each of k + 1 shares of the waiting rows, then sort the rest."""
+        """Propose the least key in each of k + 1 shares of the waiting rows; sift the rest."""
         cdef Sieve* sieve = &self.sieves[q]
         cdef Waiting* waiting = sieve.waiting
         cdef Py_ssize_t i, share, best, count = sieve.waiting_count
@@ -135,26 +145,40 @@ cdef class Screening:
             for i in range(share * count // shares, (share + 1) * count // shares):
                 best = i if waiting[i].key < least else best
                 least = min(least, waiting[i].key)
-            self.judge.propose(q, waiting[best].row)
-            waiting[best].key = LARGEST_CUT
+            self.judge.fetch(waiting[best].row)
+            waiting[best], waiting[share] = waiting[share], waiting[best]
+        for share in range(shares):
+            self.judge.propose(q, waiting[share].row)
         self.update_cut(q)
         sieve.band, sieve.waiting_count, sieve.room = 0, 0, self.room
-        for i in range(count):
+        for i in range(shares, count):
             if waiting[i].key < self.cuts[q]:
                 self.propose_or_wait(q, waiting[i])
 
     cdef inline void propose_or_wait(self, Py_ssize_t q, Waiting passer) noexcept nogil:
         cdef Sieve* sieve = &self.sieves[q]
-        cdef double clearance = <double> self.cuts[q] - passer.key
-        if clearance < sieve.band:
+        cdef Proposal* place = &self.queue[self.queued % QUEUE_LENGTH]
+        if <double> self.cuts[q] - passer.key < sieve.band:
             sieve.band *= 0.997
             sieve.waiting[sieve.waiting_count] = passer
             sieve.waiting_count += 1
-        elif self.judge.propose(q, passer.row):
-            sieve.band *= 0.98
+            return
+        self.judge.fetch(passer.row)
+        if self.queued >= QUEUE_LENGTH:
+            self.propose(place.q, place.passer)
+        place.q, place.passer = q, passer
+        self.queued += 1
+
+    cdef void propose(self, Py_ssize_t q, Waiting passer) noexcept nogil:
+        cdef double* band = &self.sieves[q].band
+        cdef double clearance = <double> self.cuts[q] - passer.key
+        if clearance <= 0:
+            return
+        if self.judge.propose(q, passer.row):
+            band[0] *= 0.98
             self.update_cut(q)
-        elif self.cuts[q] < LARGEST_CUT:
-            sieve.band += (clearance - sieve.band) * 0.75
+        elif self.cuts[q] < LARGEST_CUT and clearance > band[0]:
+            band[0] += (clearance - band[0]) * 0.75
 
     cdef void admit(
         self, Py_ssize_t first_query, Py_ssize_t first_slot, const int32_t* keys, uint64_t passing
@@ -227,5 +251,8 @@ cdef class Screening:
             for q in range(self.judge.keepers.count):
                 if self.sieves[q].band == INFINITY:
                     self.set_first_cut(q)
+            for q in range(<Py_ssize_t> min(self.queued, <uint64_t> QUEUE_LENGTH)):
+                self.propose(self.queue[q].q, self.queue[q].passer)
+            for q in range(self.judge.keepers.count):
                 self.thin_waiting(q, 0)
         return self.passed

@@ -42,7 +42,8 @@ cdef class Compressed:
                     indices[place], values[place] = i, self.values[entry]
 
     def renumber(
-        self, const int32_t[::1] numbers, int64_t[::1] starts, int32_t[::1] indices, real[::1] values
+        self, const int32_t[::1] numbers, int64_t[::1] starts, int32_t[::1] indices,
+        real[::1] values,
     ):
         """Keep the columns whose number is not -1. The outputs have one spare place."""
         cdef Py_ssize_t i, entry, place = 0
@@ -95,7 +96,8 @@ cdef class SparseJudge:
         if self.code == INNER_PRODUCT:
             return 0 - dot
         if self.code == COSINE:
-            query_norm, norm = usable_norm(self.query_squares[q]), usable_norm(self.row_squares[row])
+            query_norm = usable_norm(self.query_squares[q])
+            norm = usable_norm(self.row_squares[row])
             if not (query_norm and norm):
                 return 1
             total = min(1 - dot / (query_norm * norm), 2.0)
@@ -188,13 +190,14 @@ cdef class SparseSearch:
         cdef const real* values = &self.postings.values[0]
         cdef Py_ssize_t i, u, place, end, column, start = self.terms.starts[q]
         cdef Py_ssize_t count = self.terms.starts[q + 1] - start
+        cdef const int32_t* columns = &self.terms.indices[start]
         cdef Py_ssize_t[4] targets
         cdef double[4] sums
         cdef double value
         for i in range(count):
-            column = self.terms.indices[start + i]
+            column = columns[i]
             if i + 4 < count:  # lists are short, so reaching each costs as much as walking it
-                place = cursors[i + 4] if first_row else self.postings.starts[self.terms.indices[start + i + 4]]
+                place = cursors[i + 4] if first_row else self.postings.starts[columns[i + 4]]
                 prefetch(rows + place)
                 prefetch(values + place)
             if (self.common_numbers[column] >= 0) != common:
@@ -237,7 +240,9 @@ cdef class SparseSearch:
                 ):
                     floor = splat_wide(self.judge.product_floor(q, keeper))
 
-    cdef void fill_table(self, Py_ssize_t first, Py_ssize_t last, double[:, ::1] table) noexcept nogil:
+    cdef void fill_table(
+        self, Py_ssize_t first, Py_ssize_t last, double[:, ::1] table
+    ) noexcept nogil:
         cdef Py_ssize_t q, entry, number
         memset(&table[0, 0], 0, table.shape[0] * QUERY_LANES * sizeof(double))
         for q in range(first, last):
@@ -278,7 +283,7 @@ cdef class SparseSearch:
                         if keepers is not None:
                             self.keep_best(q, &keepers.of[q - first], row, count, own_dots)
                             continue
-                        for i in range(count):
-                            out[q - first, row + i] = self.judge.from_product(q, row + i, own_dots[i])
+                        for i in range(row, row + count):
+                            out[q - first, i] = self.judge.from_product(q, i, own_dots[i - row])
                     row += count
                 group = group_end

@@ -141,7 +141,8 @@ cdef class TreeWalk:
     cdef int64_t leaves_seen
 
     def __cinit__(self, KdTree tree, Judge judge):
-        cdef Py_ssize_t j, leaf_bytes = LEAF_ROWS * tree.d * sizeof(real), count = judge.keepers.count
+        cdef Py_ssize_t j, count = judge.keepers.count
+        cdef Py_ssize_t leaf_bytes = LEAF_ROWS * tree.d * sizeof(real)
         self.tree, self.judge, self.slots = tree, judge, 1
         while self.slots < min(tree.leaves, count * count, LEAF_CACHE_BYTES // leaf_bytes):
             self.slots *= 2
@@ -164,11 +165,13 @@ cdef class TreeWalk:
             total = add_gaps(
                 total, vmax(vmax(below, above), splat(0)), self.judge.code, self.judge.p
             )
-        return (max_lanes(total) if self.judge.code == CHEBYSHEV else sum_lanes(total)) <= self.limit
+        if self.judge.code == CHEBYSHEV:
+            return max_lanes(total) <= self.limit
+        return sum_lanes(total) <= self.limit
 
     cdef void search_leaf(self, Py_ssize_t leaf) noexcept nogil:
         cdef Py_ssize_t i, d = self.tree.d, slot = leaf & (self.slots - 1)
-        cdef Py_ssize_t count = min(self.tree.rows.shape[0] - leaf * LEAF_ROWS, <Py_ssize_t> LEAF_ROWS)
+        cdef Py_ssize_t count = min(self.tree.rows.shape[0] - leaf * LEAF_ROWS, LEAF_ROWS)
         cdef const int32_t* rows = &self.tree.rows[leaf * LEAF_ROWS]
         cdef real* panels = self.cache + slot * LEAF_ROWS * d
         cdef const real* point = self.point

@@ -1,217 +1,26 @@
-"""Drop-ins for scikit-learn's NearestNeighbors and KNeighborsClassifier."""
+"""The drop-in for scikit-learn's KNeighborsClassifier."""
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, csr_matrix
-from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import DistanceMetric, pairwise_distances
-from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
-from emknn.backend.checks import as_count, check_sparse_structure, contiguous, is_sparse
-from emknn.backend.neighbors.metrics import CODES, Code, Measure, Metric, resolve_metric
-from emknn.backend.neighbors.rows import as_table
-from emknn.backend.neighbors.search import NeighborIndex
+from emknn.backend.checks import contiguous
+from emknn.backend.neighbors.metrics import Code
 from emknn.backend.neighbors.votes import best_classes, sum_by_class
 from emknn.backend.partitions import is_dask, map_rows
-
-_PLAIN = (np.ndarray, csr_matrix, csr_array)
-_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+from emknn.estimators.neighbors.base import NeighborsBase
 
 
-class _Neighbors(MultiOutputMixin, BaseEstimator):
-    """Holds the rows, and answers for the k nearest."""
-
-    n_neighbors: int | None
-    algorithm: str
-    leaf_size: int
-    metric: Any
-    p: float
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        """A plain numeric array needs none of scikit-learn's checks, which outlast a search."""
-        plain = isinstance(X, _PLAIN) and type(X) is not np.matrix and X.ndim == 2
-        plain = plain and X.dtype.kind in "biuf" and 0 not in X.shape
-        plain = plain and "feature_names_in_" not in self.__dict__
-        if plain and reset:
-            self.n_features_in_ = X.shape[1]
-        if plain and X.shape[1] == self.n_features_in_:
-            return X
-        if is_dask(X):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_table(X, "X")
-        if is_sparse(X):
-            check_sparse_structure(X, "X")
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-
-    def _fit_rows(self, X: Any) -> None:
-        if self.n_neighbors is not None:
-            as_count(self.n_neighbors, "n_neighbors")
-        as_count(self.leaf_size, "leaf_size")
-        X = self._checked(X._rows if isinstance(X, _Neighbors) else X, reset=True)
-        metric, parameters = self.metric, dict(self.metric_params or {})
-        if metric in ("minkowski", "p"):
-            parameters = {"p": self.p, "w": None, **parameters}
-            if parameters["w"] is None and parameters["p"] in _NAME_OF_POWER:
-                metric = _NAME_OF_POWER[parameters.pop("p")]
-                del parameters["w"]
-        self.effective_metric_, self.effective_metric_params_ = metric, parameters
-        self._rows, self.n_samples_fit_ = X, X.shape[0]
-        self._open_index()
-        self._index.prepare(min(self.n_neighbors or 1, X.shape[0]), self.n_jobs)
-
-    def _open_index(self) -> None:
-        self._index = NeighborIndex(self._rows, self._resolve_metric(), self.algorithm, self.n_jobs)
-
-    def _resolve_metric(self) -> Metric | Measure | None:
-        metric, parameters = self.effective_metric_, self.effective_metric_params_
-        if isinstance(metric, DistanceMetric):
-            return metric.pairwise
-        if metric == "precomputed":
-            return None
-        if metric == "pyfunc":
-            metric, parameters = parameters["func"], {}
-        if not callable(metric) and metric not in CODES and metric not in VALID_METRICS["brute"]:
-            names = sorted({*CODES, *VALID_METRICS["brute"]})
-            raise ValueError(f"metric must be a callable or one of {names}, got {metric!r}")
-        if metric in CODES or metric == "mahalanobis":
-            return resolve_metric(metric, self._rows, parameters)
-        finite = "allow-nan" if metric == "nan_euclidean" else True
-        check_array(self._rows, accept_sparse=True, ensure_all_finite=finite, input_name="X")
-        return partial(pairwise_distances, metric=metric, **parameters)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_index"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_rows" in state:
-            self._open_index()
-
-    def _queries(self, X: Any) -> Any:
-        if not hasattr(self, "_index"):
-            check_is_fitted(self, "_index")
-        return None if X is None else self._checked(X, reset=False)
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Distances and indices, (queries, n_neighbors), ordered by (distance, index).
-
-        Without X, each fitted row's neighbours but itself.
-        """
-        queries = self._queries(X)
-        k = as_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
-        distances, indices = self._index.nearest(queries, k, self.n_jobs)
-        return (distances, indices) if return_distance else indices
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """The neighbours as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
-        _check_mode(mode)
-        distances, indices = self.kneighbors(X, n_neighbors)
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return self._graph(distances.ravel(), indices.ravel(), starts, mode)
-
-    def _graph(self, distances: NDArray, indices: NDArray, starts: NDArray, mode: str) -> Any:
-        values = distances if mode == "distance" else np.ones(len(indices))
-        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
-        return kind((values, indices, starts), shape=(len(starts) - 1, self.n_samples_fit_))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        return tags
-
-
-def _check_mode(mode: str) -> None:
-    if mode not in ("connectivity", "distance"):
-        raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}')
-
-
-class NearestNeighbors(_Neighbors):
-    """Exact neighbour search, with the parameters and methods of scikit-learn's.
-
-    Parameters
-    ----------
-    n_neighbors, radius : the defaults of `kneighbors` and `radius_neighbors`
-    algorithm : "auto", "brute", "kd_tree" or "ball_tree" (which also means our k-d tree)
-        Changes the speed, never the answer.
-    leaf_size : accepted, and unused: leaves are sized for the vector registers
-    metric, p, metric_params : as in scikit-learn; also "inner_product"
-    n_jobs : threads; by default, every usable CPU
-    """
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int | None = 5,
-        radius: float | None = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the (rows, features) to search. They are not copied if already float."""
-        self._fit_rows(X)
-        return self
-
-    def radius_neighbors(
-        self,
-        X: Any = None,
-        radius: float | None = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """Object arrays of each query's distances and indices within `radius`, always sorted."""
-        queries, radius = self._queries(X), self.radius if radius is None else radius
-        if self.metric != "inner_product" and isinstance(radius, Real) and radius < 0:
-            raise ValueError(f"radius must not be negative, got {radius}")
-        distances, indices = self._index.within(queries, radius, self.n_jobs)
-        return (distances, indices) if return_distance else indices
-
-    def radius_neighbors_graph(
-        self,
-        X: Any = None,
-        radius: float | None = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-    ) -> Any:
-        """Those neighbours as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
-        _check_mode(mode)
-        distances, indices = self.radius_neighbors(X, radius)
-        starts = np.cumsum([0, *map(len, indices)])
-        return self._graph(np.concatenate(distances), np.concatenate(indices), starts, mode)
-
-
-class KNeighborsClassifier(ClassifierMixin, _Neighbors):
+class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
     """Vote among the k nearest rows, with the parameters and methods of scikit-learn's.
 
     A tied vote goes to the class of the nearer neighbour.
@@ -276,7 +85,8 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
             "similarity",
         ):
             raise ValueError(
-                f'weights must be "uniform", "distance", "similarity" or a callable, got {self.weights!r}'
+                'weights must be "uniform", "distance", "similarity" or a callable, '
+                f"got {self.weights!r}"
             )
         if self.weights == "distance" and self.metric == "inner_product":
             raise ValueError(
@@ -298,7 +108,9 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         columns = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
         self.outputs_2d_ = len(columns) > 1
-        self.classes_ = [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
+        self.classes_: Any = (
+            [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
+        )
         self._labels = np.array([labels for _, labels in columns], np.int64)
 
     def _votes(self, distances: NDArray, indices: NDArray) -> NDArray:
@@ -339,7 +151,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
         """Queries that got no vote score the classes' shares of the training rows."""
         if scores.size < 64 and all(map(any, scores.tolist())):  # far quicker for one query
             return scores
-        voted = scores.any(1)
+        voted = np.asarray(scores.any(1))
         prior = np.bincount(self._labels[output], self._row_weights)
         return np.where(voted[:, None], scores, prior)
 
@@ -355,12 +167,12 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
         return classes if self.threshold is None else _with_label(classes, self.abstain_label)
 
     def class_scores(self, X: Any) -> Any:
-        """The (queries, classes) sums of votes that `threshold` applies to; a list if several outputs."""
+        """The sums of votes that `threshold` applies to, shaped as `predict_proba`."""
         scores = [scores for _, scores, _ in self._scores(X)]
         return scores if self.outputs_2d_ else scores[0]
 
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, (queries, classes); a list if there are several outputs."""
+        """Each class's share of the vote, (queries, classes); a list for several outputs."""
         if is_dask(X):
             return self._lazily(self.predict_proba, X, per_class=True)
         shares = []
