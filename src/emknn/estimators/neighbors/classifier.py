@@ -37,6 +37,8 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
     The others are those of `NearestNeighbors`.
     """
 
+    classes_: Any  # an array or, with several outputs, a list of them
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -108,9 +110,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         columns = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
         self.outputs_2d_ = len(columns) > 1
-        self.classes_: Any = (
-            [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
-        )
+        self.classes_ = [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
         self._labels = np.array([labels for _, labels in columns], np.int64)
 
     def _votes(self, distances: NDArray, indices: NDArray) -> NDArray:

@@ -99,7 +99,8 @@ cdef class Screening:
         with nogil:
             memset(values, 0, 2 * coder.padded * sizeof(double))
             for q in range(count):
-                self.sieves[q] = Sieve(waiting + q * self.room, 0, self.room, largest_rounding, 0, 0)
+                self.sieves[q] = Sieve(waiting, 0, self.room, largest_rounding, 0, 0)
+                waiting += self.room
                 code = self.codes + q * coder.words
                 self.sieves[q].rounding += coder.encode(
                     &judge.points[q, 0], 0, values, code, &self.sieves[q].size
