@@ -11,7 +11,7 @@
 cdef enum:
     SCREEN_QUERIES = 4  # times two vectors: the register tile
     SCREEN_CHUNK_WORDS = 4096  # panels that stay in L1 while the queries pass over them
-    QUEUE_LENGTH = 4  # proposals whose rows are on their way from memory
+    PROPOSALS_QUEUED = 4  # proposals whose rows are on their way from memory
     LARGEST_CUT = 1 << 30  # above every key
 
 
@@ -80,7 +80,7 @@ cdef class Screening:
     cdef int32_t* codes
     cdef int32_t* run_starts
     cdef Py_ssize_t room
-    cdef Proposal[QUEUE_LENGTH] queue
+    cdef Proposal[PROPOSALS_QUEUED] queue
     cdef uint64_t queued, passed
 
     def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
@@ -158,14 +158,14 @@ cdef class Screening:
 
     cdef inline void propose_or_wait(self, Py_ssize_t q, Waiting passer) noexcept nogil:
         cdef Sieve* sieve = &self.sieves[q]
-        cdef Proposal* place = &self.queue[self.queued % QUEUE_LENGTH]
+        cdef Proposal* place = &self.queue[self.queued % PROPOSALS_QUEUED]
         if <double> self.cuts[q] - passer.key < sieve.band:
             sieve.band *= 0.997
             sieve.waiting[sieve.waiting_count] = passer
             sieve.waiting_count += 1
             return
         self.judge.fetch(passer.row)
-        if self.queued >= QUEUE_LENGTH:
+        if self.queued >= PROPOSALS_QUEUED:
             self.propose(place.q, place.passer)
         place.q, place.passer = q, passer
         self.queued += 1
@@ -252,7 +252,7 @@ cdef class Screening:
             for q in range(self.judge.keepers.count):
                 if self.sieves[q].band == INFINITY:
                     self.set_first_cut(q)
-            for q in range(<Py_ssize_t> min(self.queued, <uint64_t> QUEUE_LENGTH)):
+            for q in range(min(<Py_ssize_t> self.queued, PROPOSALS_QUEUED)):
                 self.propose(self.queue[q].q, self.queue[q].passer)
             for q in range(self.judge.keepers.count):
                 self.thin_waiting(q, 0)
