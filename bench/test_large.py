@@ -1,12 +1,11 @@
 """A mixture fit on a 4 GB file: from memory, from a memory map, and on two Dask workers."""
 
 import threading
-import time
 from functools import partial
 
 import numpy as np
 import pytest
-from harness import process_bytes
+from harness import measure, process_bytes
 from mixture.oracle import blobs
 from numpy.testing import assert_allclose
 
@@ -32,27 +31,28 @@ def mapped(path, part=slice(None)):
     return np.memmap(path, np.float64, "r", shape=(N, D))[part]
 
 
-def iterate(X, means):
+def iterate(X, means, n_jobs=None):
     start = {"weights_init": np.full(K, 1 / K), "precisions_init": [np.eye(D)] * K}
-    return GaussianMixture(K, means_init=means, max_iter=STEPS, tol=0, **start).fit(X).means_
+    return GaussianMixture(K, means_init=means, max_iter=STEPS, tol=0, n_jobs=n_jobs, **start).fit(X).means_
 
 
 def test_private_memory_of_a_whole_fit(report, path):
-    X, done = mapped(path), threading.Event()
-    readings = [process_bytes("RssAnon")]
+    readings, done = [], threading.Event()
 
     def watch():
         while not done.wait(0.005):
-            readings.append(process_bytes("RssAnon"))
+            readings.append(process_bytes("RssAnon") / 1e6)
 
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    model = GaussianMixture(K, random_state=0).fit(X)
+    def fit():
+        readings.append(process_bytes("RssAnon") / 1e6)
+        threading.Thread(target=watch, daemon=True).start()
+        return GaussianMixture(K, random_state=0).fit(mapped(path))
+
+    model, seconds, _ = measure(fit)
     done.set()
-    seconds, before, most = time.perf_counter() - start, readings[0] / 1e6, max(readings) / 1e6
     report(
         f"default fit on a 4 GB map: {seconds:.1f} s, {model.n_iter_} iterations; private memory "
-        f"{before:.0f} MB before and {most:.0f} MB at most (target: 300 MB)"
+        f"{readings[0]:.0f} MB before and {max(readings):.0f} MB at most (target: 300 MB)"
     )
     assert model.converged_
 
@@ -83,5 +83,5 @@ def test_two_workers(race, path):
         ]
         rows = da.concatenate([da.from_delayed(part, (size, D), float) for part in parts]).persist()
         distributed.wait(rows)
-        peers = {"two local threads": partial(iterate, X, X[:K])}
+        peers = {"two local threads": partial(iterate, X, X[:K], n_jobs=2)}
         race(partial(iterate, rows, np.array(X[:K])), peers, close, "0.67x", STEPS)
