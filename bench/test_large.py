@@ -33,7 +33,11 @@ def mapped(path, part=slice(None)):
 
 def iterate(X, means, n_jobs=None):
     start = {"weights_init": np.full(K, 1 / K), "precisions_init": [np.eye(D)] * K}
-    return GaussianMixture(K, means_init=means, max_iter=STEPS, tol=0, n_jobs=n_jobs, **start).fit(X).means_
+    return (
+        GaussianMixture(K, means_init=means, max_iter=STEPS, tol=0, n_jobs=n_jobs, **start)
+        .fit(X)
+        .means_
+    )
 
 
 def test_private_memory_of_a_whole_fit(report, path):

@@ -37,8 +37,8 @@ def quiet_blas(stacked: NDArray) -> AbstractContextManager:
     return single_threaded_blas() if stacked.shape[1] >= _BLAS_THREADS_FROM else nullcontext()
 
 
-def variances_of(stacked: NDArray) -> NDArray:
-    """The diagonals: (k, d), or (k, 1) if spherical."""
+def diagonals(stacked: NDArray) -> NDArray:
+    """(k, d), or (k, 1) if spherical."""
     return stacked.diagonal(axis1=1, axis2=2) if is_square(stacked) else stacked[:, 0]
 
 
@@ -69,7 +69,7 @@ def whiteners_from_precisions(stacked: NDArray, name: str) -> NDArray:
 
 def log_diagonal_products(stacked: NDArray, d: int) -> NDArray:
     """The log-determinants of triangular or diagonal matrices."""
-    return d * np.log(variances_of(stacked), dtype=np.float64).mean(axis=1)
+    return d * np.log(diagonals(stacked), dtype=np.float64).mean(axis=1)
 
 
 def with_whiteners(kind: str, weights: NDArray, means: NDArray, whiteners: NDArray) -> Mixture:

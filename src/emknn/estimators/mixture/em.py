@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, em_step
-from emknn.backend.mixture.algebra import Gaussians, pool, variances_of
+from emknn.backend.mixture.algebra import Gaussians, diagonals, pool
 from emknn.backend.mixture.parameters import complete
 from emknn.backend.mixture.passes import em_estimate
 
@@ -68,7 +68,7 @@ def anneal(
     """
     while power < 1:
         mixture = run_em(rows, mixture, rule, _STEPS_PER_POWER, 1e-4, power, report).mixture
-        deviations = np.sqrt(variances_of(mixture.stacked_covariances))
+        deviations = np.sqrt(diagonals(mixture.stacked_covariances))
         means = mixture.means + _JITTER * deviations * rng.standard_normal(mixture.means.shape)
         mixture = mixture._replace(means=means.astype(mixture.means.dtype))
         power *= _COOLING

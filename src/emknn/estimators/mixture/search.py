@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.mixture import CovarianceRule, Rows, responsibilities
-from emknn.backend.mixture.algebra import Gaussians, parameter_count, variances_of
+from emknn.backend.mixture.algebra import Gaussians, diagonals, parameter_count
 from emknn.backend.mixture.parameters import Estimate, IllDefinedCovariance, complete
 from emknn.backend.threads import single_threaded_blas
 from emknn.estimators.mixture.em import Fit, Report, run_em
@@ -52,7 +52,7 @@ def message_length(state: State) -> float:
     sizes = np.log(np.maximum(n * weights / 12, 1)).sum()
     fixed = state.k * (math.log(max(n / 12, 1)) + own + 1)
     gaps = mixture.means - weights @ mixture.means
-    overall = weights @ (variances_of(mixture.stacked_covariances) + gaps * gaps)
+    overall = weights @ (diagonals(mixture.stacked_covariances) + gaps * gaps)
     places = state.k * np.maximum(mixture.log_dets + np.log(overall).sum() / 2, 0).mean()
     return (own * sizes + fixed) / 2 + places - n * state.fit.bound
 
