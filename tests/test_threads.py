@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -47,24 +48,28 @@ def test_a_map_inside_a_block_stays_on_its_thread():
 
 
 def test_thread_count_follows_n_jobs_the_environment_and_the_quota(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("emknn._OMP_NUM_THREADS", "")
     monkeypatch.setattr(threads, "_usable_cpus", lambda: 8)
     assert [thread_count(n) for n in (None, -1, -2, -99, 3)] == [8, 8, 7, 1, 3]
-    monkeypatch.setenv("OMP_NUM_THREADS", "3,1")
+    monkeypatch.setattr("emknn._OMP_NUM_THREADS", "3,1")
     assert thread_count(None) == 3
     monkeypatch.setattr(threads, "_usable_cpus", lambda: 1)
     assert thread_count(None) == 1
 
 
-def test_blas_is_held_and_given_back():
-    def blas_threads():
-        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+def blas_threads():
+    return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
 
-    before = blas_threads()
-    with single_threaded_blas():
+
+def test_blas_is_held_and_given_back_by_any_thread():
+    before, hold = blas_threads(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
         with single_threaded_blas():
-            pass
+            other.submit(hold.__enter__).result()
         assert blas_threads() <= {1}
+        other.submit(hold.__exit__, None, None, None).result()
+        assert blas_threads() == before
+        assert other.submit(single_threaded_blas()(blas_threads)).result() <= {1}
     assert blas_threads() == before
 
 
@@ -77,6 +82,11 @@ def run_python(code, **environment):
 def test_one_usable_cpu_means_one_thread():
     code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
     assert run_python(code + "import emknn; print(emknn.info()['threads'])").stdout == "1\n"
+
+
+def test_omp_num_threads_is_read_at_import():
+    code = "import os, emknn; os.environ['OMP_NUM_THREADS'] = '9'; print(emknn.info()['threads'])"
+    assert run_python(code, OMP_NUM_THREADS="1").stdout == "1\n"
 
 
 def test_a_build_can_be_forced():

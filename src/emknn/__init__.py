@@ -3,10 +3,13 @@
 Names load on first use, so that the backend never imports scikit-learn.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+# Read once, as OpenMP runtimes do: starting a Dask cluster sets it to 1 in the client too.
+_OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 if TYPE_CHECKING:
     from emknn.backend.about import info as info

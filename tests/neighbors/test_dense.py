@@ -173,3 +173,13 @@ def test_float32_whose_squares_leave_its_range(scale):
 def test_float64_queries_keep_their_digits_against_float32_rows():
     X = np.array([[0], [1]], np.float32)
     assert knn(X, [[0.5 + 1e-12], [0.5]], 1)[1].tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize("last_digit", [0, 1e-9])
+def test_wide_float64_is_narrowed_only_if_that_loses_nothing(last_digit):
+    X = np.random.default_rng(0).integers(256, size=(1100, 200)).astype(float)
+    X[-1, -1] += last_digit
+    index = DenseIndex(X, resolve_metric("euclidean", X, {}), "auto")
+    found = index.search(X, Request(3))
+    assert (index.in_float32 is None) == bool(last_digit)
+    oracle.assert_same([part[-4:] for part in found], oracle.knn(X, X[-4:], 3), rtol=1e-15)

@@ -11,11 +11,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from typing import Any, Generic, TypeVar
+
+import emknn
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -25,6 +27,7 @@ _BLOCKS_AHEAD_PER_THREAD = 4
 
 _default_threads: ContextVar[int | None] = ContextVar("default_threads", default=None)
 _inside_block = ContextVar("inside_block", default=False)
+_holds_blas = ContextVar("holds_blas", default=False)
 
 
 @cache
@@ -45,7 +48,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), MOST_THREADS)
     usable = _default_threads.get() or _usable_cpus()
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    asked = emknn._OMP_NUM_THREADS.partition(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         usable = min(usable, int(asked))
     return max(1, usable + 1 + int(n_jobs or -1))
@@ -99,10 +102,12 @@ class _Job(Generic[Block, Result]):
             self.changed.notify()
         return True
 
-    def assist(self) -> None:
-        # Leaves rather than waits, so an abandoned job cannot hold a thread.
-        while self.run_one(BaseException):
-            pass
+    def assist(self, hold_blas: bool) -> None:
+        """Leaves rather than waits, so an abandoned job cannot hold a thread."""
+        # A BLAS on OpenMP is limited thread by thread; any other, by the caller for all.
+        with _limit_blas(1) if hold_blas and _blas_limit_is_local() else nullcontext():
+            while self.run_one(BaseException):
+                pass
 
     def take(self, position: int) -> Result:
         """Work until block `position` is done, and let the others go one block further."""
@@ -136,7 +141,9 @@ def map_blocks(
             if job.claimed < job.claim_limit:
                 assistants = [a for a in assistants if not a.done()]
                 missing = min(threads, len(blocks)) - 1 - len(assistants)
-                assistants += [_shared.pool.submit(job.assist) for _ in range(missing)]
+                assistants += [
+                    _shared.pool.submit(job.assist, _holds_blas.get()) for _ in range(missing)
+                ]
             yield job.take(position)
     finally:
         job.claim_limit = 0
@@ -151,28 +158,49 @@ def run_blocks(
 
 
 @cache
-def _blas_libraries(scipy_blas_loaded: bool) -> Any:
-    """Finding them takes milliseconds, so look again only once SciPy has loaded its own."""
+def _find_blas(scipy_blas_loaded: bool) -> Any:
+    """Finding it takes milliseconds, so look again only once SciPy has loaded its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _blas_limit_is_local() -> bool:
+    libraries = _find_blas("scipy.linalg" in sys.modules).info()
+    return any(
+        library.get("threading_layer") in ("intel", "gnu", "openmp") for library in libraries
+    )
+
+
+def _limit_blas(threads: int | None) -> Any:
+    return _find_blas("scipy.linalg" in sys.modules).limit(limits=threads)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: wrap a map whose blocks call it. Calls may nest and overlap."""
+    """Hold BLAS to one thread: wrap a map whose blocks call it. Calls may nest and overlap.
+
+    The first holder sets the limit and the last lifts it, perhaps on another thread. threadpoolctl
+    ignores every thread but the one that set a limit until that one leaves a `with` block.
+    """
     shared = _shared
     with shared.blas_lock:
         if not shared.blas_holders:
-            shared.blas_limit = _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1)
+            shared.blas_limit = _limit_blas(1)
+            with _limit_blas(None):
+                pass
         shared.blas_holders += 1
+    token = _holds_blas.set(True)
     try:
         yield
     finally:
+        _holds_blas.reset(token)
         with shared.blas_lock:
             shared.blas_holders -= 1
             if not shared.blas_holders:
-                shared.blas_limit.restore_original_limits()
+                with shared.blas_limit:  # leaving it lifts the limit
+                    pass
 
 
 class _ProcessState:

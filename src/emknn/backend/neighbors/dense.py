@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from emknn.backend.neighbors.metrics import Metric
 from emknn.backend.neighbors.plan import Plan, Planner
 from emknn.backend.neighbors.request import Block, Found, Request
-from emknn.backend.neighbors.rows import as_dense, row_blocks
+from emknn.backend.neighbors.rows import as_dense, narrowed, row_blocks
 from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
 
 STREAM_QUERIES = 256
+_WIDE = 192  # features from which fetching a row costs more than screening it
 _MOST_PILOT_QUERIES = 16
 _ROWS_SAMPLED_FOR_COPIES = 1024
 
@@ -32,12 +33,30 @@ class DenseIndex:
     def in_float64(self) -> "DenseIndex":
         return DenseIndex(self.X.astype(np.float64), self.metric, self.algorithm)
 
+    @cached_property
+    def in_float32(self) -> "DenseIndex | None":
+        rows = narrowed(self.X, 1)
+        return None if rows is None else DenseIndex(rows, self.metric, self.algorithm)
+
     def search(self, queries: Any, request: Request) -> Found:
+        """In float32 if that holds both sides exactly: the same answer from half the bytes."""
         queries = as_dense(queries)
-        if queries.dtype != self.X.dtype:
-            if queries.dtype == np.float64 and not _fits_float32(queries):
-                return self.in_float64.search(queries, request)
-            queries = queries.astype(self.X.dtype)
+        if queries.itemsize > self.X.itemsize:
+            narrow = narrowed(queries, request.n_jobs)
+            if narrow is None:
+                return self.in_float64._search(queries, request)
+            queries = narrow
+        elif self.X.itemsize == 8 and self._repays_narrowing(queries) and self.in_float32:
+            same = queries is self.X
+            narrow = self.in_float32.X if same else narrowed(queries, request.n_jobs)
+            if narrow is not None:
+                return self.in_float32.search(narrow, request)
+        return self._search(queries.astype(self.X.dtype, copy=False), request)
+
+    def _repays_narrowing(self, queries: NDArray) -> bool:
+        return self.X.shape[1] >= _WIDE and min(len(queries), len(self.X)) >= 4 * STREAM_QUERIES
+
+    def _search(self, queries: NDArray, request: Request) -> Found:
         self.queries_seen += len(queries)
         plan = self.plan
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:
@@ -80,10 +99,6 @@ class DenseIndex:
         )
         self.queries_planned_for = expected
         return plan
-
-
-def _fits_float32(values: NDArray) -> bool:
-    return bool(np.abs(values).max() < 1e12 and (values.astype(np.float32) == values).all())
 
 
 def _link_copies(X: NDArray) -> tuple[NDArray, NDArray]:

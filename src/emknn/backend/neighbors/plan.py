@@ -110,7 +110,9 @@ class Planner:
             return [*found, screen("minima", d, Kind.MINIMA)]
         found += [screen("bytes", d, Kind.BYTES), screen("halves", d, Kind.HALVES)]
         if d >= 192:
-            found.append(screen("projected", 64 * min(max(d // 256, 1), 3), Kind.BYTES))
+            # Among more rows the nearest stand out less, so it takes more directions to tell them.
+            rank = 32 * max(2, min(d // 128, round(log2(n / 600)), 8))
+            found.append(screen("projected", rank, Kind.BYTES))
         return found
 
     def has_leading_directions(self, rank: int) -> bool:

@@ -51,6 +51,20 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
     return rows
 
 
+def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
+    """X in float32, if that holds every value exactly and is safe to compute in."""
+    narrow, core = np.empty(X.shape, np.float32), kernels(np.float32)
+
+    def fits(block: slice) -> bool:
+        with np.errstate(all="ignore"):
+            narrow[block] = X[block]
+        small = core.largest_magnitude(narrow[block].ravel()) < _SAFE_IN_FLOAT32[1]
+        return small and np.array_equal(narrow[block], X[block])
+
+    first, *others = row_blocks(X)
+    return narrow if fits(first) and all(run_blocks(fits, others, n_jobs)) else None
+
+
 def is_ready(queries: Any, X: NDArray) -> bool:
     """Whether a few queries are already what `as_rows` would give: a short cut for single calls."""
     return (
