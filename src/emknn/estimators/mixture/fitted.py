@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -72,7 +72,7 @@ class FittedMixture(DensityMixin, BaseEstimator):
         values = shaped_array(getattr(self, name), name, public_shape(kind, k, d))
         return values.reshape(stacked_shape(kind, k, d))
 
-    def _mixture(self, dtype: DTypeLike) -> Mixture:
+    def _mixture(self, dtype: np.dtype) -> Mixture:
         whiteners = self._stacked("precisions_cholesky_")
         whiteners = contiguous(algebra.transposed(whiteners), dtype)
         if not kernels(dtype).are_whiteners(whiteners):  # set by hand, to another square root

@@ -83,7 +83,7 @@ class Search:
 
     def _polished(self, state: State) -> State:
         """Find the last digits, which were not worth finding for every candidate."""
-        fit = run_em(state.rows, state.fit.mixture, self.rule, self.max_iter, self.tol / 100)
+        fit = run_em(state.rows, state.fit.mixture, self.rule, self.max_iter, self.tol * 1e-4)
         return State(state.rows, fit._replace(converged=fit.converged or state.fit.converged))
 
     def _refit(self, state: State, removed: list[int], added: list[Gaussians]) -> State | None:
