@@ -56,6 +56,18 @@ cdef inline double ordered_sum(
     return total
 
 
+cdef inline double squares_at_least(const real* a, const real* b, Py_ssize_t d) noexcept nogil:
+    """A lower bound, from whole vectors in `real`: (d + 8) eps covers d rounded squares' sum."""
+    cdef vec gap, low = splat(0), high = splat(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j <= d - 2 * LANES by 2 * LANES:
+        gap = load(a + j) - load(b + j)
+        low += gap * gap
+        gap = load(a + j + LANES) - load(b + j + LANES)
+        high += gap * gap
+    return sum_lanes(low + high) * (1 - (d + 8.0) * REAL_EPSILON) - <double> d * REAL_MIN
+
+
 cdef inline double add_gap(double total, double gap, MetricCode code, double p) noexcept nogil:
     """One coordinate's part in a distance, before `root_of`."""
     if code == CHEBYSHEV:
@@ -134,6 +146,7 @@ cdef class Judge:
     cdef MetricCode code
     cdef double p, gain, longest_row
     cdef Py_ssize_t d
+    cdef bint looks_first  # in float32, where widening a long row costs more than reading it
     cdef readonly int64_t measured
 
     def __cinit__(self, Keepers keepers, DenseRows rows, const real[:, ::1] queries):
@@ -141,6 +154,9 @@ cdef class Judge:
         self.keepers, self.rows, self.queries, self.points = keepers, rows, queries, queries
         self.code, self.p, self.d = rows.code, rows.p, rows.X.shape[1]
         self.gain, self.slack = 1, None
+        self.looks_first = (
+            sizeof(real) == 4 and self.d >= 64 and self.code == EUCLIDEAN and rows.weights is None
+        )
         if self.code == COSINE or self.code == INNER_PRODUCT:
             self.query_norms = <double*> keepers.borrow(keepers.count * sizeof(double))
             for q in range(keepers.count):
@@ -180,8 +196,12 @@ cdef class Judge:
     cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
         """Measure a row and offer it with its copies; true if `reach` may have shrunk."""
         cdef Keeper* keeper = &self.keepers.of[q]
-        cdef double distance = self.distance(q, row)
+        cdef double distance, worst = keeper.worst.distance
         self.measured += 1
+        if self.looks_first:
+            if squares_at_least(&self.queries[q, 0], &self.rows.X[row, 0], self.d) > worst * worst:
+                return False
+        distance = self.distance(q, row)
         if not keep(keeper, distance, row):
             return False
         if self.rows.next_copy is not None:
