@@ -80,6 +80,7 @@ def test_two_workers(race, path):
 
     X, size = mapped(path), N // PARTS
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free HTTP port
     with distributed.LocalCluster(2, **settings) as cluster, distributed.Client(cluster):
         read = partial(np.fromfile, path, np.float64, size * D)
         parts = [

@@ -7,6 +7,7 @@ from distributed import Client, LocalCluster
 def cluster_client():
     """A real cluster on loopback: two worker processes of one thread."""
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free HTTP port
     with (
         LocalCluster(n_workers=2, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
