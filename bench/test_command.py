@@ -186,9 +186,10 @@ def test_beside_a_script(commands, n_rows, shared_data, report):
         rng = np.random.default_rng(0)
         points = rng.normal(size=(n_rows, 6)) + rng.normal(0, 2, (4, 6))[np.arange(n_rows) % 4]
         pd.DataFrame(points.round(4), columns=list("abcdef")).to_csv("in.csv", index=False)
+    rounds = 3 if n_rows == 100 else 1  # there, imports are nearly all, and their time varies
     for command in commands:
-        ours, peak, _ = run(*EMKNN, command, *ARGUMENTS[command].split())
-        theirs, their_peak, _ = run(sys.executable, "-c", _READ + SCRIPTS[command])
+        ours, peak, _ = run(*EMKNN, command, *ARGUMENTS[command].split(), rounds=rounds)
+        theirs, their_peak, _ = run(sys.executable, "-c", _READ + SCRIPTS[command], rounds=rounds)
         report(
             f"emknn {command}, {n_rows:,} rows: {ours:.2f} s, {peak:.0f} MB; {theirs / ours:.1f}x "
             f"a script on pandas and scikit-learn ({theirs:.2f} s, {their_peak:.0f} MB)"

@@ -7,6 +7,7 @@ const NO_GROUP = { name: "no label", colour: "#b9bfc7" };
 const groupOf = (code) => groups[code] ?? NO_GROUP;
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const whole = (number) => number.toLocaleString("en");
+const rowCount = (number) => `${whole(number)} ${number === 1 ? "row" : "rows"}`;
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);

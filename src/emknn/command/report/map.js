@@ -147,7 +147,7 @@ function explain(i) {
     element(
       "div",
       { className: "vote" },
-      pair(element("span", {}, groupName(prototypes.group[p]), styled("soft", ` · ${whole(prototypes.size[p])} rows`)), styled("", weight.toFixed(2))),
+      pair(element("span", {}, groupName(prototypes.group[p]), styled("soft", ` · ${rowCount(prototypes.size[p])}`)), styled("", weight.toFixed(2))),
       element("p", { className: "soft", dir: "auto" }, prototypes.text[p]),
     ),
   );

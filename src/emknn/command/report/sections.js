@@ -46,7 +46,7 @@ function showTrust() {
   const most = Math.max(...histogram, 1);
   const bars = histogram.map((n, bin) => {
     const box = { x: plotX(bin / 10) + 2, width: plotX(0.1) - plotX(0) - 4, y: plotY(n / most), height: plotY(0) - plotY(n / most) };
-    return shape("rect", { ...box, rx: 2, fill: "var(--accent)" }, shape("title", {}, `${whole(n)} rows`));
+    return shape("rect", { ...box, rx: 2, fill: "var(--accent)" }, shape("title", {}, rowCount(n)));
   });
   const xTicks = [0, 0.2, 0.4, 0.6, 0.8, 1].map((at) => [at, percent(at)]);
   section("trust", "How far to trust it", summary, plot("rows by confidence", xTicks, [[0, "0"], [1, whole(most)]], bars));
