@@ -98,12 +98,8 @@ class Planner:
                 building += (n + 50 * width) * d * (2 + 0.6 * width / core.lanes) + 12 * width**3
             placing_query = d * width / core.lanes if width < d else 0
             per_word = 0.6 if core.code_panel_rows > 8 else 4 if kind == Kind.BYTES else 1
-            sifting = (
-                n
-                * (2 + per_word * width / (4 if kind == Kind.BYTES else 2))
-                * 2
-                / core.code_panel_rows
-            )
+            words = width / (4 if kind == Kind.BYTES else 2)
+            sifting = (4 + per_word * words) * n * 2 / core.code_panel_rows
             return Candidate(name, build, building, placing_query + sifting + 8 * d, 0.7 * streamed)
 
         if metric.code == Code.MANHATTAN:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.memory import require_memory
-from emknn.backend.neighbors.dense import STREAM_QUERIES, DenseIndex
+from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.matrix import MeasuredIndex, PrecomputedIndex
 from emknn.backend.neighbors.metrics import Measure, Metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
@@ -20,6 +20,7 @@ from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 
 _LIKELY_TREE_WIDTH = 6
+_QUERIES_PREPARED_FOR = 4096
 
 
 class NeighborIndex:
@@ -61,7 +62,7 @@ class NeighborIndex:
     def prepare(self, k: int, n_jobs: int | None) -> None:
         """Build now where a tree is likely, as a first query without one would be far slower."""
         if isinstance(self.inner, DenseIndex) and self.width <= _LIKELY_TREE_WIDTH:
-            self.inner.replan(STREAM_QUERIES, self.inner.X[:1], Request(k, n_jobs=n_jobs))
+            self.inner.replan(_QUERIES_PREPARED_FOR, self.inner.X[:1], Request(k, n_jobs=n_jobs))
 
     def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Found:
         """The k nearest rows to each query or, without queries, to each row, itself aside."""

@@ -24,7 +24,7 @@ class Tree(Searcher):
         boxes = np.zeros(2 * view.width * nodes + self.core.lanes, dtype)
         axes, splits = np.zeros(nodes, np.int32), np.zeros(nodes, dtype)
         self.tree = self.core.KdTree(view.all_points(n_jobs), self.rows, axes, splits, boxes)
-        self.leaf_cycles = 300 + 4 * self.core.leaf_rows * view.width / self.core.lanes
+        self.leaf_cycles = 240 + 3 * self.core.leaf_rows * view.width / self.core.lanes
         self._build(n_jobs)
 
     def _build(self, n_jobs: int | None) -> None:
