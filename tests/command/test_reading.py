@@ -59,7 +59,20 @@ def test_encodings(encoding, corpus, chinese, write):
 
 def test_english_texts_with_chinese_labels_in_gb18030(write):
     content = "text,label\n" + "the team won the cup,\n" * 500 + "a goal,体育\na loan,财经\n"
-    assert read(write("in.csv", content, "gb18030")).labels.classes == ["体育", "财经"]
+    path = write("in.csv", content, "gb18030")
+    with pytest.raises(Refusal, match="--encoding gb18030"):
+        read(path)
+    assert read(path, encoding="gb18030").labels.classes == ["体育", "财经"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_utf16_whose_bytes_look_like_plain_text(encoding, write):
+    content = "text,label\n" + "".join(
+        f"中国队在世界杯上夺得第{i}名的好成绩,体育\n" for i in range(40)
+    )
+    assert (
+        read(write("in.csv", content, encoding)).samples[0] == "中国队在世界杯上夺得第0名的好成绩"
+    )
 
 
 def test_utf8_after_a_long_stretch_of_ascii(write, monkeypatch):

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -21,8 +20,6 @@ from emknn.command.tables.workbook import read_workbook
 
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 ENCODING_SAMPLE = 16_000_000
-# Left out of the sample: pages of English would outweigh a few Chinese labels.
-_PLAIN_RUN = re.compile(rb"(?<=[\n -~]{3})[\n -~]+(?=[\n -~]{3})")
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 _WORKING_COPIES = 3  # the cells, their vectors and the results
 _TOO_BIG = "train on a part of it, then label it all with `emknn predict`, which streams"
@@ -71,7 +68,7 @@ def _join(parts: tuple[Any, ...]) -> Any:
 
 
 def _encoding_of(data: bytes) -> str | None:
-    return chardet.detect(_PLAIN_RUN.sub(b"", data), include_encodings=ENCODINGS)["encoding"]
+    return chardet.detect(data, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)["encoding"]
 
 
 @contextmanager
