@@ -33,6 +33,7 @@ ABLATIONS = {
     "one centre a class": {"rows_per_prototype": None, "outlier_share": 0},
     "no evidence in the vote": {"evidence_share": 0},
     "the plain method": PLAIN,
+    "plain, nearest centre": {**PLAIN, "n_neighbors": 1, "outlier_share": 0},
 }
 
 
