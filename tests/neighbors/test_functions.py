@@ -6,7 +6,7 @@ from neighbors import oracle
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from emknn import knn, knn_scores, pairwise_distances
+from emknn import NearestNeighbors, knn, knn_scores, pairwise_distances
 from emknn.backend.neighbors import pieces
 
 X = np.random.default_rng(0).integers(100, size=(90, 6))
@@ -129,6 +129,8 @@ def test_a_memory_map_is_searched_in_pieces(tmp_path, monkeypatch, k):
         (lambda: knn(X, metric="precomputed"), "square"),
         (lambda: knn(-X[:6], metric="precomputed"), "Negative"),
         (lambda: knn_scores([[1.0]], [[2]], 2), "labels must be"),
+        (lambda: knn_scores([[1.0]], [[-2]], 2), "labels must be"),
+        (lambda: knn_scores([[np.nan]], [[-1]], 2), "similarities contains NaN"),
         (lambda: knn_scores([[1.0]], [[0, 1]], 2), "shape"),
     ],
 )
@@ -143,3 +145,6 @@ def test_answers_too_large_for_memory_are_refused():
         pairwise_distances(many)
     with pytest.raises(MemoryError, match="lower k"):
         knn(many, k=2_000_000)
+    line = np.arange(500_000.0)[:, None]
+    with pytest.raises(MemoryError, match="lower the radius"):
+        NearestNeighbors(radius=1e6).fit(line[:200_000]).radius_neighbors(line)

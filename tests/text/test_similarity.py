@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, random_array
 
-from emknn.backend.text.latent import unit_rows
+from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.text.similarity import EvidenceIndex, heaviest_holders
 
 

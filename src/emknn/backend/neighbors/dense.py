@@ -17,6 +17,7 @@ from emknn.kernels import kernels
 STREAM_QUERIES = 256
 _WIDE = 192  # features from which fetching a row costs more than screening it
 _MOST_PILOT_QUERIES = 16
+_MOST_PILOT_CYCLES = 1e9  # even if it rules nothing out, as Ctrl-C waits for it
 _ROWS_SAMPLED_FOR_COPIES = 1024
 
 
@@ -83,7 +84,9 @@ class DenseIndex:
 
     def replan(self, expected: int, queries: NDArray, request: Request) -> Plan:
         """Plan for `expected` queries in batches like this one."""
-        count = min(_MOST_PILOT_QUERIES, expected // 32, len(self.X))
+        planner = self.planner(len(queries), request.n_jobs)
+        affordable = 1 + int(_MOST_PILOT_CYCLES / (len(self.X) * planner.measure_cycles))
+        count = min(_MOST_PILOT_QUERIES, affordable, expected // 32, len(self.X))
 
         def pilot(searcher: Searcher) -> tuple[float, float]:
             source = queries if len(queries) >= count else self.X
@@ -94,7 +97,7 @@ class DenseIndex:
             )
             return searcher.propose(judge, sample) / count, judge.measured / count
 
-        plan = self.plan = self.planner(len(queries), request.n_jobs).choose(
+        plan = self.plan = planner.choose(
             self.algorithm, request.k or 1, expected, pilot if count else None, self.plan
         )
         self.queries_planned_for = expected

@@ -21,7 +21,7 @@ class MeasuredIndex:
             distances = contiguous(self.measure(queries[block], self.X), np.float64)
             kernels(np.float64).keep_from_matrix(keepers, distances)
 
-        size = max(1, min(_DISTANCES_PER_BLOCK // self.X.shape[0], 10**8 // self.X.size))
+        size = max(1, min(_DISTANCES_PER_BLOCK // self.X.shape[0], 10**8 // (self.X.size + 1)))
         return request.collect(fill, kernels(np.float64), queries.shape[0], size)
 
 

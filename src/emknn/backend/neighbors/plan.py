@@ -132,7 +132,9 @@ class Planner:
 
         def hope(candidate: Candidate) -> float:
             per_query = candidate.query_cycles + candidate.least_measured * self.measure_cycles
-            return candidate.build_cycles + queries * per_query
+            cycles = candidate.build_cycles + queries * per_query
+            # Rows near a curve or sheet suit a tree in any dimension: risk a twentieth on that.
+            return min(cycles, 20 * candidate.build_cycles) if candidate.name == "tree" else cycles
 
         best, built = None, current and current.name
         for candidate in sorted(

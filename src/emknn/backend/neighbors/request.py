@@ -13,6 +13,7 @@ from emknn.backend.threads import cut, run_blocks, thread_count
 Found = tuple[NDArray, NDArray]
 Block = slice | NDArray
 
+_QUERIES_THAT_FORETELL = 32  # how many rows a radius takes in
 _LEAST_BLOCK_CYCLES = 6e5  # less would not repay a thread's waking
 _MOST_BLOCK_CYCLES = 3e8  # Ctrl-C is seen between blocks
 
@@ -58,10 +59,17 @@ class Request(NamedTuple):
             own_rows = None if self.own_rows is None else self.own_rows[block]
             keepers = core.Keepers(size, self.k, self.radius, own_rows)
             fill(keepers, block)
-            return keepers.drain() if self.k else _split_by_query(keepers, count)
+            return keepers.drain() if self.k else _split_by_query(keepers)
 
         if count <= block_size and order is None:
             return answer(slice(0, count), count)
+        if not self.k and count > 16 * _QUERIES_THAT_FORETELL:
+            some = range(0, count, count // _QUERIES_THAT_FORETELL)
+            sizes = [len(answer(slice(q, q + 1), 1)[1][0]) for q in some]
+            what = "judging by a sample, the answer"
+            require_memory(
+                16 * count * np.mean(sizes), what, "lower the radius, or query in batches"
+            )
         distances, rows = self.empty_answer(count)
 
         def store(stretch: slice) -> None:
@@ -72,11 +80,8 @@ class Request(NamedTuple):
         return distances, rows
 
 
-def _split_by_query(keepers: Any, all_queries: int) -> Found:
+def _split_by_query(keepers: Any) -> Found:
     ends = np.cumsum(keepers.sizes()).tolist()
-    if len(ends) >= 32:  # enough queries to foretell the whole
-        foreseen = 16 * ends[-1] * all_queries / len(ends)
-        require_memory(foreseen, "at this rate, the answer", "lower the radius")
     distances, rows = keepers.drain()
     pieces = list(map(slice, [0, *ends], ends))
     return (

@@ -101,8 +101,8 @@ def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:
 
 def unit_rows(X: NDArray) -> NDArray:
     """Each row over its length, to within two roundings; a row without a direction gives zeros."""
-    norms = row_norms(X)
+    norms = row_norms(contiguous(X))
     factors = np.divide(1, norms, out=np.zeros(len(X)), where=norms > 0)
-    if factors.max() < np.finfo(X.dtype).max:
+    if factors.max(initial=0) < np.finfo(X.dtype).max:
         factors = factors.astype(X.dtype, copy=False)
     return (X * factors[:, None]).astype(X.dtype, copy=False)

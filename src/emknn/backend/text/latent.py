@@ -6,17 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import as_count, as_csr
+from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.text.products import Operator
 from emknn.backend.threads import single_threaded_blas
 
 _SPARE_DIRECTIONS = 12
 _POWER_STEPS = 2
-
-
-def unit_rows(rows: NDArray) -> NDArray:
-    """Zero rows stay zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return rows / np.where(lengths > 0, lengths, 1)[:, None]
 
 
 def _whitener(tall: NDArray) -> NDArray:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import csr_parts
-from emknn.backend.text.latent import unit_rows
+from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.text.products import Operator
 from emknn.backend.threads import cut, run_blocks, single_threaded_blas
 from emknn.kernels import kernels

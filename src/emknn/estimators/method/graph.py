@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from emknn.backend.neighbors import knn
-from emknn.backend.text.latent import unit_rows
+from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.text.products import Operator
 
 _SMOOTHING_HOPS, _OWN_SHARE = 3, 0.2

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
 from emknn.backend.checks import as_csr, as_matrix, is_sparse
+from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.partitions import is_dask, map_rows
-from emknn.backend.text.latent import latent_axes, unit_rows
+from emknn.backend.text.latent import latent_axes
 from emknn.backend.text.products import Operator
 from emknn.backend.threads import cut
 

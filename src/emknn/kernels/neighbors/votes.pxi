@@ -2,13 +2,25 @@
 
 
 def sum_by_class(const real[:, ::1] votes, const int64_t[:, ::1] labels, real[:, ::1] scores):
-    """scores[q, c] += the votes of q's neighbours labelled c. Label -1 has no vote."""
-    cdef Py_ssize_t q, i
+    """scores[q, c] += the votes of q's neighbours labelled c. Label -1 has no vote.
+
+    Returns whether every vote was finite and every label from -1 to the last class.
+    """
+    cdef Py_ssize_t q, i, k = labels.shape[1], n_classes = scores.shape[1]
+    cdef const real* row_votes
+    cdef const int64_t* row_labels
+    cdef real* row_scores
+    cdef bint valid = True
     with nogil:
         for q in range(labels.shape[0]):
-            for i in range(labels.shape[1]):
-                if 0 <= labels[q, i] < scores.shape[1]:
-                    scores[q, labels[q, i]] += votes[q, i]
+            row_votes, row_labels, row_scores = &votes[q, 0], &labels[q, 0], &scores[q, 0]
+            for i in range(k):
+                valid &= fabs(row_votes[i]) < INFINITY
+                if 0 <= row_labels[i] < n_classes:
+                    row_scores[row_labels[i]] += row_votes[i]
+                else:
+                    valid &= row_labels[i] == -1
+    return valid
 
 
 def best_classes(const real[:, ::1] scores, const int64_t[:, ::1] labels, int64_t[::1] winners):
