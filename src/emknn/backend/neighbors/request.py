@@ -55,17 +55,18 @@ class Request(NamedTuple):
     ) -> Found:
         """Have fill(keepers, block) search for each block of queries, taken in `order`."""
 
-        def answer(block: Block, size: int) -> Found:
+        def search(block: Block, size: int) -> Any:
             own_rows = None if self.own_rows is None else self.own_rows[block]
             keepers = core.Keepers(size, self.k, self.radius, own_rows)
             fill(keepers, block)
-            return keepers.drain() if self.k else _split_by_query(keepers)
+            return keepers
 
         if count <= block_size and order is None:
-            return answer(slice(0, count), count)
+            keepers = search(slice(0, count), count)
+            return keepers.drain() if self.k else _split_by_query(keepers)
         if not self.k and count > 16 * _QUERIES_THAT_FORETELL:
             some = range(0, count, count // _QUERIES_THAT_FORETELL)
-            sizes = [len(answer(slice(q, q + 1), 1)[1][0]) for q in some]
+            sizes = [search(slice(q, q + 1), 1).sizes()[0] for q in some]
             what = "judging by a sample, the answer"
             require_memory(
                 16 * count * np.mean(sizes), what, "lower the radius, or query in batches"
@@ -73,8 +74,12 @@ class Request(NamedTuple):
         distances, rows = self.empty_answer(count)
 
         def store(stretch: slice) -> None:
-            block = stretch if order is None else order[stretch]
-            distances[block], rows[block] = answer(block, stretch.stop - stretch.start)
+            places = np.arange(stretch.start, stretch.stop) if order is None else order[stretch]
+            keepers = search(stretch if order is None else places, len(places))
+            if self.k:
+                keepers.drain_into(distances, rows, places)
+            else:
+                distances[places], rows[places] = _split_by_query(keepers)
 
         run_blocks(store, cut(count, block_size), self.n_jobs)
         return distances, rows

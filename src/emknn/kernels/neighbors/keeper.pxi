@@ -130,15 +130,31 @@ cdef class Keepers:
     def sizes(self):
         return [self.of[q].size for q in range(self.count)]
 
-    def drain(self):
-        """Distances and rows in order: (queries, k) or, by radius, flat and end to end."""
-        cdef Py_ssize_t q, start = 0, total = 0
+    cdef Py_ssize_t checked_total(self) except -1:
+        cdef Py_ssize_t q, total = 0
         for q in range(self.count):
             if self.of[q].out_of_memory:
                 raise MemoryError("the neighbours within this radius do not fit in memory")
             if self.k and self.of[q].worst.row == INT64_MAX:
                 raise ValueError("some distances are NaN, so the nearest rows are not defined")
             total += self.of[q].size
+        return total
+
+    def drain_into(self, double[:, ::1] distances, int64_t[:, ::1] rows, const int64_t[::1] places):
+        """Write query q's k neighbours, in order, to row places[q] of both arrays."""
+        cdef Py_ssize_t q, j
+        self.checked_total()
+        with nogil:
+            for q in range(self.count):
+                if q + 2 < self.count:
+                    for j in range(0, self.k + 7, 8):
+                        prefetch(&distances[places[q + 2], 0] + j)
+                        prefetch(&rows[places[q + 2], 0] + j)
+                drain_keeper(&self.of[q], &distances[places[q], 0], &rows[places[q], 0])
+
+    def drain(self):
+        """Distances and rows in order: (queries, k) or, by radius, flat and end to end."""
+        cdef Py_ssize_t q, start = 0, total = self.checked_total()
         shape = [self.count, self.k] if self.k else [total]
         distances, rows = numpy.empty(shape), numpy.empty(shape, numpy.int64)
         cdef double* to_distances = <double*> address_of(distances)

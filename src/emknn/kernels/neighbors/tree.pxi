@@ -175,15 +175,37 @@ cdef class TreeWalk:
         cdef const int32_t* rows = &self.tree.rows[leaf * LEAF_ROWS]
         cdef real* panels = self.cache + slot * LEAF_ROWS * d
         cdef const real* point = self.point
-        cdef vec[2] totals
+        cdef vec[LEAF_ROWS] totals
+        cdef MetricCode code = self.judge.code
         self.leaves_seen += 1
         if self.cached_leaves[slot] != leaf:
             self.cached_leaves[slot] = leaf
             for i from 0 <= i < count by PANEL_ROWS:
                 pack_panel(&self.tree.view[0, 0], d, rows + i, count - i, panels + i * d)
         for i from 0 <= i < count by PANEL_ROWS:
-            panel_totals(panels + i * d, &point, 1, d, self.judge.code, self.judge.p, totals)
-            propose_panel(self.judge, self.q, totals, rows + i, count - i, &self.limit)
+            panel_totals(panels + i * d, &point, 1, d, code, self.judge.p, totals + i // LANES)
+        if self.limit == INFINITY and count == LEAF_ROWS and 0 < self.judge.keepers.k < count:
+            self.propose_least(totals, rows)
+        for i from 0 <= i < count by PANEL_ROWS:
+            propose_panel(self.judge, self.q, totals + i // LANES, rows + i, count - i, &self.limit)
+
+    cdef void propose_least(self, vec* totals, const int32_t* rows) noexcept nogil:
+        """Propose a leaf's k best first, so that few are displaced, and strike them out."""
+        cdef real* each = <real*> totals
+        cdef vec rank, wanted = splat(self.judge.keepers.k)
+        cdef uint64_t least = 0
+        cdef Py_ssize_t i, u
+        for u in range(LEAF_ROWS // LANES):
+            rank = splat(0)
+            for i in range(LEAF_ROWS):
+                rank += choose(less(splat(each[i]), totals[u]), splat(1), splat(0))
+            least |= <uint64_t> mask_bits(less(rank, wanted)) << u * LANES
+        while least:
+            i = lowest_bit(least)
+            least &= least - 1
+            self.judge.propose(self.q, rows[i])
+            each[i] = NAN
+        self.limit = total_limit(self.judge, self.q)
 
     cdef void descend(self, Py_ssize_t node, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t half = count // 2
