@@ -45,7 +45,7 @@ class SparseIndex:
         starts, columns, values = csr_parts(matrix)
         if self.used_columns is not None:
             places = np.searchsorted(self.used_columns, columns)
-            known = np.append(self.used_columns, -1)[places] == columns
+            known = np.append(self.used_columns, np.int32(-1))[places] == columns
             columns = np.where(known, places, len(self.used_columns)).astype(np.int32)
         return starts, columns, values
 
