@@ -4,6 +4,7 @@
 
 include "kernels/simd.pxi"
 include "kernels/elementwise.pxi"
+include "kernels/scratch.pxi"
 
 include "kernels/mixture/index.pxi"
 include "kernels/neighbors/index.pxi"

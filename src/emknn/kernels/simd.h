@@ -155,7 +155,6 @@ INLINE wide load_widened(const real *p) {
     return __builtin_convertvector(*(const narrow *)p, wide);
 #endif
 }
-INLINE void store_narrowed(real *p, wide x) { *(narrow *)p = __builtin_convertvector(x, narrow); }
 INLINE wide abs_wide(wide x) { return (wide)((mask)x & ~(mask)splat_wide(-0.0)); }
 INLINE unsigned less_equal_bits(wide a, wide b) {
 #if defined(__AVX2__) && VECTOR_BYTES == 32
@@ -194,7 +193,6 @@ typedef VECTOR(int16_t, 4 * WORD_LANES) halves;
 typedef VECTOR(uint16_t, 4 * WORD_LANES) unsigned_halves;
 INLINE ivec splat_word(int32_t x) { return x - (ivec){0}; }
 INLINE ivec load_words(const int32_t *p) { return *(const ivec *)p; }
-INLINE void store_words(int32_t *p, ivec x) { *(ivec *)p = x; }
 
 /* Bit i: lane i is negative. */
 INLINE unsigned sign_bits(ivec x) {

@@ -55,7 +55,6 @@ cdef extern from "simd.h" nogil:
     wide load_wide(const double*)
     void store_wide(double*, wide)
     wide load_widened(const real*)
-    void store_narrowed(real*, wide)
     wide abs_wide(wide)
     unsigned less_equal_bits(wide, wide)
     double sum_wide(wide)
@@ -64,7 +63,6 @@ cdef extern from "simd.h" nogil:
 
     ivec splat_word(int32_t)
     ivec load_words(const int32_t*)
-    void store_words(int32_t*, ivec)
     unsigned sign_bits(ivec)
     ivec add_half_products(ivec total, ivec, ivec)
     ivec add_half_minima(ivec total, ivec, ivec)

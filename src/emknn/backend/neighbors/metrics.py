@@ -35,7 +35,7 @@ CODES = {code.name.lower(): code for code in Code} | {
     "infinity": Code.CHEBYSHEV,
     "p": Code.MINKOWSKI,
 }
-_CODE_OF_POWER = {1: Code.MANHATTAN, 2: Code.EUCLIDEAN, np.inf: Code.CHEBYSHEV}
+CODE_OF_POWER = {1: Code.MANHATTAN, 2: Code.EUCLIDEAN, np.inf: Code.CHEBYSHEV}
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | 
         p = parameters.pop("p", 2)
         if not isinstance(p, Real) or not float(p) > 0:
             raise ValueError(f"Minkowski's p must be a number above 0, got {p!r}")
-        code = _CODE_OF_POWER.get(float(p), code)
+        code = CODE_OF_POWER.get(float(p), code)
     if parameters:
         raise TypeError(f"metric {metric!r} takes no parameter {min(parameters)!r}")
     if code == Code.CHEBYSHEV and weights is not None:

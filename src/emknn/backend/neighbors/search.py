@@ -38,7 +38,7 @@ class NeighborIndex:
             self.X = X  # checked piece by piece, as it is searched
         elif callable(metric):  # it has its own rules, and may take NaN
             self.X = as_csr(X) if is_sparse(X) else X
-            self.inner = MeasuredIndex(X, metric)
+            self.inner = MeasuredIndex(self.X, metric)
         else:
             self.X = as_rows(X, "X", n_jobs)
             self.inner = self._index_of(self.X, metric)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 import emknn
+from emknn.backend.checks import check_sparse_structure
 
 # All that a file can ask to have built. They go by public name, so that modules are free to move.
 ESTIMATORS = (
@@ -100,7 +101,7 @@ def decode(node: Any, array: Callable[[int], NDArray[Any]]) -> Any:
         case kind, list(parts) if kind in _CSR_TYPES:
             data, indices, indptr, shape = each(parts)
             matrix = _CSR_TYPES[kind]((data, indices, indptr), shape=shape)
-            matrix.check_format(full_check=True)  # kernels index memory with these
+            check_sparse_structure(matrix, "an array")  # kernels index memory with these
             return matrix
         case "random_state", list(parts):
             return _random_state(tuple(each(parts)))

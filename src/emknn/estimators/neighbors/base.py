@@ -14,13 +14,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from emknn.backend.checks import as_count, check_sparse_structure, is_sparse
-from emknn.backend.neighbors.metrics import CODES, Measure, Metric, resolve_metric
+from emknn.backend.neighbors.metrics import CODE_OF_POWER, CODES, Measure, Metric, resolve_metric
 from emknn.backend.neighbors.rows import as_table
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.partitions import is_dask
 
 _PLAIN = (np.ndarray, csr_matrix, csr_array)
-_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -61,8 +60,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         metric, parameters = self.metric, dict(self.metric_params or {})
         if metric in ("minkowski", "p"):
             parameters = {"p": self.p, "w": None, **parameters}
-            if parameters["w"] is None and parameters["p"] in _NAME_OF_POWER:
-                metric = _NAME_OF_POWER[parameters.pop("p")]
+            if parameters["w"] is None and parameters["p"] in CODE_OF_POWER:
+                metric = CODE_OF_POWER[parameters.pop("p")].name.lower()
                 del parameters["w"]
         self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self._rows, self.n_samples_fit_ = X, X.shape[0]

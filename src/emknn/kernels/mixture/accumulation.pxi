@@ -27,7 +27,7 @@ cdef Py_ssize_t rows_worth_a_strip(Py_ssize_t d, bint full) noexcept nogil:
 @cython.final
 cdef class MomentSums:
     """Adds strips to k rows of sums. finish() must follow the last one."""
-    cdef StripScratch scratch
+    cdef Scratch scratch
     cdef const real *X
     cdef const real *centres
     cdef double *sums
@@ -47,7 +47,7 @@ cdef class MomentSums:
         cdef MomentSums self = MomentSums.__new__(MomentSums)
         cdef Py_ssize_t slots = k * (QUEUE_LENGTH + STRIP), work = d * STRIP
         self.X, self.d, self.centres, self.k, self.full, self.sums = X, d, centres, k, full, sums
-        self.width, self.scratch = moment_count(d, full), StripScratch()
+        self.width, self.scratch = moment_count(d, full), Scratch()
         self.strip_from = rows_worth_a_strip(d, full)
         self.queued = <Py_ssize_t*>self.scratch.take(2 * k * sizeof(Py_ssize_t))
         self.strips_in_run = self.queued + k

@@ -132,9 +132,9 @@ def capped_square_distances(
 ):
     """out[c, i] = min(caps[i], |X[i] - centres[c]|^2), the inner step of k-means++."""
     cdef Py_ssize_t n = X.shape[0], d = X.shape[1], k = centres.shape[0], start = 0, c, t
-    cdef StripScratch scratch = StripScratch()
-    cdef vec* strip = scratch.take_columns(d)
-    cdef vec* distances = scratch.take_columns(k)
+    cdef Scratch scratch = Scratch()
+    cdef vec* strip = take_columns(scratch, d)
+    cdef vec* distances = take_columns(scratch, k)
     cdef Py_ssize_t[STRIP] rows
     with nogil:
         while start < n:

@@ -11,8 +11,8 @@ cdef struct Shares:
     uint64_t* live_rows  # (n_live,) a bit for each row that they have a share of
 
 
-cdef void reserve_shares(Shares* shares, StripScratch scratch, Py_ssize_t k) except *:
-    shares.columns = scratch.take_columns(k)
+cdef void reserve_shares(Shares* shares, Scratch scratch, Py_ssize_t k) except *:
+    shares.columns = take_columns(scratch, k)
     shares.live = <Py_ssize_t*>scratch.take(k * sizeof(Py_ssize_t))
     shares.live_rows = <uint64_t*>scratch.take(k * sizeof(uint64_t))
 
@@ -37,7 +37,7 @@ cdef class Expectation:
     row's largest becomes zero; cutoff 0 gives the whole row to the first best component.
     `order`, for full covariances, lists the rows grouped by their likely component.
     """
-    cdef StripScratch scratch
+    cdef Scratch scratch
     cdef int kind
     cdef Py_ssize_t n, d, k, leader
     cdef real power, cutoff
@@ -71,8 +71,8 @@ cdef class Expectation:
         self.n, self.d, self.k = X.shape[0], d, k
         self.kind, self.power, self.cutoff = kind, power, cutoff
         self.X, self.means, self.whiteners = &X[0, 0], &means[0, 0], &whiteners[0, 0, 0]
-        self.scratch = StripScratch()
-        self.strip = self.scratch.take_columns(3 * d + 2)
+        self.scratch = Scratch()
+        self.strip = take_columns(self.scratch, 3 * d + 2)
         self.centred, self.whitened = self.strip + d * DEPTH, self.strip + 2 * d * DEPTH
         self.top = self.strip + 3 * d * DEPTH
         self.log_likelihood = self.top + DEPTH
@@ -84,7 +84,7 @@ cdef class Expectation:
         if order is not None:
             self.order, self.kept_order = &order[0], order
         if self.labels or self.log_prior:
-            self.offsets = self.scratch.take_columns(k)
+            self.offsets = take_columns(self.scratch, k)
         self.log_scales = <real*>self.scratch.take(2 * k * sizeof(real))
         self.slopes = self.log_scales + k
         for c in range(k):

@@ -104,7 +104,7 @@ def estimate_gaussians(
     cdef Py_ssize_t width = moment_count(d, full)
     cdef const double* sums = &all_sums[0]
     cdef const double* row
-    cdef StripScratch scratch = StripScratch()
+    cdef Scratch scratch = Scratch()
     cdef double* variances = <double*>scratch.take(d * sizeof(double))
     cdef double total = 0, cancellation = 0, mass, shift, square
     cdef double* covariance = &covariances[0, 0, 0]
@@ -209,7 +209,7 @@ def factor_covariances(
     cdef Py_ssize_t c, a, width = covariances.shape[2]
     cdef Py_ssize_t stride = (d + SWEEP - 1) // SWEEP * SWEEP + 8  # no power of two, for the cache
     cdef bint square = covariances.shape[1] > 1
-    cdef StripScratch scratch = StripScratch()
+    cdef Scratch scratch = Scratch()
     cdef double* work = <double*>scratch.take(square * (2 * d + 1) * stride * sizeof(double))
     cdef double scale, total = 0
     with nogil:

@@ -77,11 +77,11 @@ def sum_given(
     """
     cdef Py_ssize_t n = responsibilities.shape[0], k = responsibilities.shape[1], start = 0, c, u
     cdef const real* given = NULL if weights is None else <real*>&weights[0]
-    cdef StripScratch scratch = StripScratch()
+    cdef Scratch scratch = Scratch()
     cdef vec[DEPTH] row_weights, bound
     cdef mask valid = equal(splat(0), splat(0))
     cdef Py_ssize_t[STRIP] rows
-    cdef StripOfX strip = StripOfX(&rows[0], scratch.take_columns(sums.each.d), False)
+    cdef StripOfX strip = StripOfX(&rows[0], take_columns(scratch, sums.each.d), False)
     cdef Shares shares
     reserve_shares(&shares, scratch, k)
     fill_column(bound, negligible)

@@ -11,26 +11,8 @@ cdef enum CovarianceKind:
     FULL_COVARIANCE, TIED_COVARIANCE, DIAGONAL_COVARIANCE, SPHERICAL_COVARIANCE
 
 
-cdef class StripScratch:
-    """Cache-aligned, uninitialised memory that lives as long as its owner."""
-    cdef void** newest  # each allocation starts with a pointer to the one before
-
-    def __dealloc__(self):
-        cdef void** earlier
-        while self.newest:
-            earlier = <void**>self.newest[0]
-            free(self.newest)
-            self.newest = earlier
-
-    cdef void* take(self, Py_ssize_t n_bytes) except NULL:
-        cdef void** memory = <void**>malloc(n_bytes + 64)
-        if not memory:
-            raise MemoryError(f"Could not allocate {n_bytes:,} bytes for a mixture's work space")
-        memory[0], self.newest = self.newest, memory
-        return <char*>memory + 64 - (<size_t>memory & 63)
-
-    cdef vec* take_columns(self, Py_ssize_t count) except NULL:
-        return <vec*>self.take(count * DEPTH * sizeof(vec))
+cdef vec* take_columns(Scratch scratch, Py_ssize_t count) except NULL:
+    return <vec*>scratch.take(count * DEPTH * sizeof(vec))
 
 
 cdef inline void copy_column(vec* out, const vec* column) noexcept nogil:

@@ -89,14 +89,16 @@ cdef void* address_of(array) except? NULL:
 
 
 @cython.final
+@cython.no_gc_clear  # __dealloc__ reads `of`, which lies in the scratch
 cdef class Keepers:
     """A keeper for each query of a block: of the k nearest or, if k is 0, of all within radius."""
 
     cdef Keeper* of
     cdef Py_ssize_t count, k
-    cdef void* scratch  # a chain of blocks, each starting with the address of the one before
+    cdef Scratch scratch  # also serves the search that fills these keepers
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t k, double radius, const int64_t[::1] own_rows):
+        self.scratch = Scratch()
         cdef Neighbor* heaps = <Neighbor*> self.borrow(count * k * sizeof(Neighbor))
         cdef Neighbor worst = Neighbor(INFINITY if k else radius, INT64_MAX)
         cdef Py_ssize_t i, q
@@ -110,22 +112,13 @@ cdef class Keepers:
             self.of[q].own_row = -1 if own_rows is None else own_rows[q]
         self.count, self.k = count, k
 
-    cdef void* borrow(self, size_t size) except NULL:
-        """Scratch for a search, on a cache line, that lasts as long as these keepers."""
-        cdef void** block = <void**> malloc(size + 128)
-        if not block:
-            raise MemoryError()
-        block[0], self.scratch = self.scratch, block
-        return <char*> block + 128 - <size_t> block % 64
+    cdef void* borrow(self, Py_ssize_t n_bytes) except NULL:
+        return self.scratch.take(n_bytes)
 
     def __dealloc__(self):
         cdef Py_ssize_t q
-        cdef void* block
         for q in range(0 if self.k else self.count):
             free(self.of[q].kept)
-        while self.scratch:
-            block, self.scratch = self.scratch, (<void**> self.scratch)[0]
-            free(block)
 
     def sizes(self):
         return [self.of[q].size for q in range(self.count)]
