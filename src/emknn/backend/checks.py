@@ -12,23 +12,28 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 LARGEST_INDEX = 2**31 - 1
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _VALUES_PER_BLOCK = 1 << 20
 
 
 def is_sparse(X: Any) -> bool:
     """scipy.sparse.issparse, without importing SciPy for users who have not."""
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if type(X) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(X))
 
 
 def working_dtype(*arrays: Any) -> np.dtype:
     """float32 if every array is, else float64."""
-    single = all(a.dtype.kind == "f" and a.dtype.itemsize == 4 for a in arrays)
-    return np.dtype(np.float32 if single else np.float64)
+    for array in arrays:
+        if array.dtype.char != "f":
+            return FLOAT64
+    return FLOAT32
 
 
 def as_numbers(values: Any, name: str) -> NDArray:
     """A dense array of booleans, integers or floats, in its own dtype and order if it has them."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if is_sparse(values):
         raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -52,7 +57,7 @@ def contiguous(array: NDArray, dtype: DTypeLike | None = None) -> NDArray:
 
 def check_finite(array: NDArray, name: str, n_jobs: int | None = None) -> float:
     """Refuse NaN and infinity in a contiguous float array; return its largest magnitude."""
-    flat, largest_of = array.reshape(-1), kernels(array.dtype).largest_magnitude
+    flat, largest_of = array.ravel(), kernels(array.dtype).largest_magnitude
     if flat.size <= _VALUES_PER_BLOCK:
         largest = largest_of(flat)
     else:

@@ -10,20 +10,23 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import emknn
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+Outcome = tuple[Any, BaseException | None]
 
 MOST_THREADS = 512
 _BLOCKS_AHEAD_PER_THREAD = 4
+_INTEGERS = int, Integral  # the first is far quicker to test
 
 _default_threads: ContextVar[int | None] = ContextVar("default_threads", default=None)
 _inside_block = ContextVar("inside_block", default=False)
@@ -38,7 +41,7 @@ def _usable_cpus() -> int:
 
 
 def check_n_jobs(n_jobs: int | None) -> None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and (not isinstance(n_jobs, _INTEGERS) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}")
 
 
@@ -66,6 +69,8 @@ def default_threads(count: int) -> Iterator[None]:
 
 def cut(n: int, size: int) -> list[slice]:
     """range(n) as the fewest slices of at most `size`."""
+    if 0 < n <= size:
+        return [slice(0, n)]
     size = max(1, size)
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
@@ -79,27 +84,26 @@ class _Job(Generic[Block, Result]):
         self.function, self.blocks, self.ahead = function, blocks, ahead
         self.claimed = 0
         self.claim_limit = min(ahead, len(blocks))
-        self.outcomes: dict[int, tuple[Any, BaseException | None]] = {}
-        self.changed = threading.Condition(threading.Lock())
+        self.outcomes: dict[int, Outcome] = {}
+        self.finished: SimpleQueue[tuple[int, Outcome]] = SimpleQueue()
+        self.claiming = threading.Lock()
 
     def run_one(self, catch: type[BaseException]) -> bool:
         """Run the next block, if one may be claimed."""
-        with self.changed:
+        with self.claiming:
             position = self.claimed
             if position >= self.claim_limit:
                 return False
             self.claimed += 1
         token = _inside_block.set(True)
-        outcome: tuple[Any, BaseException | None]
+        outcome: Outcome
         try:
             outcome = self.function(self.blocks[position]), None
         except catch as error:
             outcome = None, error
         finally:
             _inside_block.reset(token)
-        with self.changed:
-            self.outcomes[position] = outcome
-            self.changed.notify()
+        self.finished.put((position, outcome))
         return True
 
     def assist(self, hold_blas: bool) -> None:
@@ -111,12 +115,13 @@ class _Job(Generic[Block, Result]):
 
     def take(self, position: int) -> Result:
         """Work until block `position` is done, and let the others go one block further."""
-        while position not in self.outcomes and self.run_one(Exception):
-            pass
-        with self.changed:
-            self.changed.wait_for(lambda: position in self.outcomes)
-            result, error = self.outcomes.pop(position)
-            self.claim_limit = min(position + 1 + self.ahead, len(self.blocks))
+        while position not in self.outcomes:
+            if self.finished.empty():
+                self.run_one(Exception)
+            done, outcome = self.finished.get()
+            self.outcomes[done] = outcome
+        result, error = self.outcomes.pop(position)
+        self.claim_limit = min(position + 1 + self.ahead, len(self.blocks))
         if error is not None:
             raise error
         return result
@@ -147,13 +152,18 @@ def map_blocks(
             yield job.take(position)
     finally:
         job.claim_limit = 0
-        wait([a for a in assistants if not a.cancel()])  # no block may outlive the call
+        for assistant in assistants:  # no block may outlive the call
+            if not assistant.cancel():
+                assistant.result()
 
 
 def run_blocks(
     function: Callable[[Block], Result], blocks: Sequence[Block], n_jobs: int | None
 ) -> list[Result]:
     """map_blocks for results that are small, or that are all kept anyway."""
+    if len(blocks) == 1:
+        check_n_jobs(n_jobs)
+        return [function(blocks[0])]
     return list(map_blocks(function, blocks, n_jobs, ahead=len(blocks)))
 
 
