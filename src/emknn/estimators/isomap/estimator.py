@@ -8,21 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from emknn.backend.checks import (
-    as_count,
-    check_sparse_structure,
-    csr_parts,
-    is_sparse,
-    working_dtype,
-)
+from emknn.backend.checks import as_count, csr_parts, is_sparse, working_dtype
 from emknn.backend.memory import require_memory
+from emknn.backend.neighbors.rows import as_table
 from emknn.backend.partitions import as_dask_array, is_dask, map_rows
 from emknn.backend.paths import residuals
 from emknn.backend.paths.graph import Graph, invert
 from emknn.backend.paths.interface import fill_paths
 from emknn.backend.paths.scaling import Scaling, classical_scaling, place
+from emknn.estimators.inputs import accept_rows
 from emknn.estimators.isomap.bridges import bridge, label_parts
 from emknn.estimators.neighbors import NearestNeighbors
 
@@ -85,11 +81,12 @@ class Isomap(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Embed X: (n, features), or (n, n) distances if the metric is "precomputed"."""
         self._check_parameters()
-        X = self._as_points(X, reset=True)
-        n = X.shape[0]
+        X = accept_rows(self, X, reset=True, sparse=True, fewest_rows=2)
+        X = as_table(as_dask_array(X).compute() if is_dask(X) else X, "X")
+        n, dtype = X.shape[0], working_dtype(X)
         n_columns = min(self.n_landmarks or n, n)
         require_memory(
-            n * n_columns * X.dtype.itemsize,
+            n * n_columns * dtype.itemsize,
             f"Isomap's {n:,} x {n_columns:,} matrix of geodesic distances",
             "set n_landmarks to a hundred or so, which needs only n x n_landmarks",
         )
@@ -106,7 +103,7 @@ class Isomap(TransformerMixin, BaseEstimator):
         graph = self._connected_graph(search, X, most_parts)
         for name in "embedding_", "dist_matrix_":  # or a second fit would hold two matrices
             self.__dict__.pop(name, None)
-        distances = np.empty((n, n_columns), X.dtype)
+        distances = np.empty((n, n_columns), dtype)
         if n_columns == n:
             landmarks = np.arange(n, dtype=np.int32)
             fill_paths(graph, self.path_method, True, None, distances, None, self.n_jobs)
@@ -120,7 +117,7 @@ class Isomap(TransformerMixin, BaseEstimator):
             embedding = place(own_rows, np.arange(n), distances, scaling, self.n_jobs)
         self.nbrs_, self.dist_matrix_, self.landmarks_ = search, distances, landmarks
         self.eigenvalues_, self.eigenvectors_, self.mean_products_ = scaling
-        self.embedding_ = np.ascontiguousarray(embedding, dtype=X.dtype)
+        self.embedding_ = np.ascontiguousarray(embedding, dtype=dtype)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
@@ -133,11 +130,10 @@ class Isomap(TransformerMixin, BaseEstimator):
         A Dask array or frame gives a lazy Dask array.
         """
         check_is_fitted(self, "embedding_")
+        X = accept_rows(self, X, reset=False, sparse=True)
         if not is_dask(X):
-            return self._place(self._as_points(X, reset=False))
+            return self._place(X)
         rows = as_dask_array(X)
-        header = X.head(0) if hasattr(X, "columns") else rows
-        validate_data(self, header, reset=False, skip_check_array=True)
         place_rows = copy(self)._place  # a later fit must not change a result that is pending
         return map_rows(place_rows, rows, dtype=working_dtype(rows), width=len(self.eigenvalues_))
 
@@ -211,19 +207,6 @@ class Isomap(TransformerMixin, BaseEstimator):
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, got {getattr(self, name)!r}")
-
-    def _as_points(self, X: Any, reset: bool) -> Any:
-        if is_sparse(X):
-            check_sparse_structure(X, "X")
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,  # NearestNeighbors sees to that
-            ensure_min_samples=2 if reset else 1,
-        )
 
     def _links(self, search: NearestNeighbors, X: Any) -> Graph:
         """Edges from each row of X (None: each training row) to its neighbours."""

@@ -11,15 +11,14 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from emknn.backend.checks import as_count, check_sparse_structure, is_sparse
+from emknn.backend.checks import as_count
 from emknn.backend.neighbors.metrics import CODE_OF_POWER, CODES, Measure, Metric, resolve_metric
-from emknn.backend.neighbors.rows import as_table
+from emknn.backend.neighbors.rows import as_rows, as_table
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.partitions import is_dask
-
-_PLAIN = (np.ndarray, csr_matrix, csr_array)
+from emknn.estimators.inputs import accept_rows
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -36,21 +35,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     _index: NeighborIndex
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        """A plain numeric array needs none of scikit-learn's checks, which outlast a search."""
-        plain = isinstance(X, _PLAIN) and type(X) is not np.matrix and X.ndim == 2
-        plain = plain and X.dtype.kind in "biuf" and 0 not in X.shape
-        plain = plain and "feature_names_in_" not in self.__dict__
-        if plain and reset:
-            self.n_features_in_ = X.shape[1]
-        if plain and X.shape[1] == self.n_features_in_:
-            return X
-        if is_dask(X):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_table(X, "X")
-        if is_sparse(X):
-            check_sparse_structure(X, "X")
-        finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
+        X = accept_rows(self, X, reset, sparse=True)
+        return as_table(X, "X") if is_dask(X) else X
 
     def _fit_rows(self, X: Any) -> None:
         if self.n_neighbors is not None:
@@ -85,7 +71,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if metric in CODES or metric == "mahalanobis":
             return resolve_metric(metric, self._rows, parameters)
         if metric != "nan_euclidean" and not is_dask(self._rows):
-            check_array(self._rows, accept_sparse=True, input_name="X")
+            as_rows(self._rows, "X", self.n_jobs)  # refuses NaN now, not at the first query
         return partial(pairwise_distances, metric=metric, **parameters)
 
     def __getstate__(self) -> dict[str, Any]:
