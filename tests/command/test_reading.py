@@ -41,6 +41,7 @@ SAVED_AS = {
     "separator hint": lambda c: "sep=;\n" + c.csv(delimiter=";"),
     "empty rows": lambda c: "\n" + c.csv().replace("\n004", "\n,,\n \n\n004") + ",,\n",
     "short rows": lambda c: c.csv().replace(",\n", "\n"),
+    "code fence": lambda c: f"```csv\n{c.csv()}```\n",
     "trailing separator": lambda c: c.csv(lineterminator=",\n"),
 }
 
@@ -57,12 +58,65 @@ def test_encodings(encoding, corpus, chinese, write):
         assert_clean(read(path), texts)
 
 
-def test_english_texts_with_chinese_labels_in_gb18030(write):
-    content = "text,label\n" + "the team won the cup,\n" * 500 + "a goal,体育\na loan,财经\n"
-    path = write("in.csv", content, "gb18030")
-    with pytest.raises(Refusal, match="--encoding gb18030"):
+def nearly_all_english(*phrases):
+    """Texts in which the phrases come late, and far apart."""
+    filler = ["the team won the cup after extra time"] * 500
+    return [text for phrase in phrases for text in (*filler, f"she wrote {phrase} on the form")]
+
+
+def table_of_texts(texts):
+    return "text,label\n" + "".join(f"{text},\n" for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "phrases"),
+    [
+        ("gbk", ["中国银行", "谢谢"]),
+        ("big5", ["中國銀行", "謝謝"]),
+        ("shift_jis", ["東京", "ありがとう"]),
+        ("cp1252", ["don’t"]),
+        ("cp1252", ["I’m", "we’re", "it’s"]),
+        ("cp1252", ["“café”", "£5", "naïve", "São Paulo", "20°C"]),
+    ],
+)
+def test_a_few_words_show_the_encoding(encoding, phrases, write):
+    texts = nearly_all_english(*phrases)
+    assert read(write("in.csv", table_of_texts(texts), encoding)).samples == texts
+
+
+@pytest.mark.parametrize(
+    ("encoding", "phrases"),
+    [
+        ("gbk", ["正面", "负面"] * 10),
+        ("gbk", ["“fine”", "don’t"] * 5),
+        ("cp949", ["감사합니다", "대한민국"]),
+        ("cp1251", ["большое спасибо", "до свидания"] * 3),
+    ],
+)
+def test_a_doubtful_encoding_is_asked_for(encoding, phrases, write):
+    texts = nearly_all_english(*phrases)
+    path = write("in.csv", table_of_texts(texts), encoding)
+    with pytest.raises(Refusal, match=r"cannot tell its encoding.*--encoding"):
         read(path)
-    assert read(path, encoding="gb18030").labels.classes == ["体育", "财经"]
+    assert read(path, encoding=encoding).samples == texts
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "cause"),
+    [
+        (",,kg\n", "", "row 2 holds only units"),
+        ("", "Total,,7.5\n", "row 7 holds the totals"),
+        (",,2\n", "Total,,3\n", None),
+        ("a text,,n/a\n", "Total,,\n", None),
+    ],
+)
+def test_units_and_totals_beside_texts(first, last, cause, write):
+    path = write("in.csv", "text,label,weight\n" + first + "a goal,sport,1.5\n" * 5 + last)
+    if cause:
+        with pytest.raises(Refusal, match=cause):
+            read(path)
+    else:
+        assert len(read(path).samples) == 7
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
@@ -76,7 +130,7 @@ def test_utf16_whose_bytes_look_like_plain_text(encoding, write):
 
 
 def test_utf8_after_a_long_stretch_of_ascii(write, monkeypatch):
-    monkeypatch.setattr("emknn.command.tables.read.ENCODING_SAMPLE", 100)
+    monkeypatch.setattr("emknn.command.tables.read.SAMPLE_BYTES", 100)
     path = write("in.csv", "text,label\n" + "plain,a\n" * 50 + "café,b\n")
     assert read(path).samples[-1] == "café"
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from emknn.command.console import Refusal, count, listing, note
 from emknn.command.inputs import columns as find
-from emknn.command.inputs.labels import Labels, parse_labels, read_label_file, refuse_garbled
-from emknn.command.inputs.numbers import numeric_columns, read_numbers, refuse_totals
+from emknn.command.inputs.labels import Labels, parse_labels, read_label_file
+from emknn.command.inputs.margins import refuse_margins, refuse_totals
+from emknn.command.inputs.numbers import numeric_columns, read_numbers
 from emknn.command.tables.read import read_table
 from emknn.command.tables.table import Source, Table, plain
 
@@ -84,6 +85,7 @@ def read_dataset(options: Input, needs_labels: bool) -> Dataset:
 
     if texts:
         samples: Any = joined_texts(table, texts)
+        refuse_margins(table)
         _check_texts(table, texts, samples)
     else:
         numbers = numbers or numeric_columns(table, [] if label is None else [label])
@@ -106,8 +108,6 @@ def read_dataset(options: Input, needs_labels: bool) -> Dataset:
     elif label is not None:
         unlabelled = options.unlabelled or (() if needs_labels else ("",))
         labels = parse_labels(table.cells(label), unlabelled)
-        if not options.encoding:
-            refuse_garbled(labels)
         found += f", labels in {table.names[label]!r}"
     note(f"Read {found}.")
     return Dataset(options.path.resolve().name, table, samples, features, labels)

@@ -13,7 +13,7 @@ from emknn.command.inputs.columns import filled_texts
 from emknn.command.tables.table import Table, as_text, plain
 
 # Loose on purpose: a column of "$1,200" or "(3)" must get an error, not be passed over as text.
-_NUMBER_LIKE = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-%)€\s]*")
+NUMBER_LIKE = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-%)€\s]*")
 _DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2}(?:\d\d)?")
 _NOT_A_MEASURE = re.compile(
     r"|#|no\.?|index|row|unnamed: \d+|(?:.*[ _])?(?:id|date)|编号|序号|日期"
@@ -34,7 +34,7 @@ def numeric_columns(table: Table, taken: list[int]) -> list[int]:
         for column, name in enumerate(table.names)
         if column not in taken
         and not _NOT_A_MEASURE.fullmatch(plain(name))
-        and _is_numeric(sample, column)
+        and is_numeric(sample, column)
     ]
 
 
@@ -49,21 +49,13 @@ def read_numbers(table: Table, columns: list[int], decimal_comma: bool) -> NDArr
     return np.stack([parsed[c] if c in parsed else _floats(table.columns[c]) for c in columns], 1)
 
 
-def refuse_totals(table: Table, matrix: NDArray[Any]) -> None:
-    """A row of totals below the data would pass for one more, far-off sample."""
-    last = [as_text(column[-1]) for column in table.columns]
-    named = any(plain(text) in ("total", "totals", "sum", "合计", "总计") for text in last)
-    adds_up = np.isclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=1e-4, atol=0) & (matrix[-1] != 0)
-    if len(matrix) > 4 and (adds_up.all() or (named and adds_up.any())):
-        raise Refusal(f"row {table.row_numbers[-1]} holds the totals of the rows above. Delete it")
-
-
-def _is_numeric(table: Table, column: int) -> bool:
+def is_numeric(table: Table, column: int) -> bool:
+    """Whether at least half of a column's filled cells look like numbers."""
     values = table.columns[column]
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "biuf"
     texts = filled_texts(table, column)
-    numbers = sum(bool(_NUMBER_LIKE.fullmatch(t[:50])) and not _DATE.fullmatch(t) for t in texts)
+    numbers = sum(bool(NUMBER_LIKE.fullmatch(t[:50])) and not _DATE.fullmatch(t) for t in texts)
     return numbers > 0 and 2 * numbers >= len(texts)
 
 
@@ -115,7 +107,7 @@ def _parse(table: Table, column: int, decimal_comma: bool) -> NDArray[np.float64
 def _not_a_number(table: Table, row: int, column: int, text: str, decimal_comma: bool) -> Refusal:
     problem = f"cannot read {text[:40]!r} as a number" if text else "the value is missing"
     advice = "Correct it, delete the row, or choose other columns with --columns"
-    if _NUMBER_LIKE.fullmatch(text[:50]):
+    if NUMBER_LIKE.fullmatch(text[:50]):
         example = "-1234,5, as the file has decimal commas" if decimal_comma else "-1234.5"
         advice = f"Write it without thousands separators or symbols, like {example}"
         if "," in text and not decimal_comma:

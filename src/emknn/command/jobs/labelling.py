@@ -10,6 +10,7 @@ import emknn
 from emknn.command.console import Refusal, count, listing, note, progress
 from emknn.command.inputs.columns import ask_for, label_by_name, named_column
 from emknn.command.inputs.dataset import Input, joined_texts, read_dataset, text_columns
+from emknn.command.inputs.margins import refuse_margins
 from emknn.command.inputs.numbers import numeric_columns, read_numbers
 from emknn.command.jobs import Settings
 from emknn.command.jobs.fitting import (
@@ -78,6 +79,7 @@ def _predicted_batches(classifier: Any, given: Input, threshold: float) -> Itera
     with progress(description="Labelling", unit=" rows", unit_scale=True) as bar:
         for table in read_batches(given.source):
             if not n_rows:
+                refuse_margins(table)
                 columns = _texts(table, given) if is_text else _features(table, classifier, names)
             if is_text:
                 samples: Any = joined_texts(table, columns)

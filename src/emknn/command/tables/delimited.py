@@ -1,6 +1,7 @@
 """CSV and TSV: find how the fields are separated and quoted, then stream the rows."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -12,6 +13,7 @@ from emknn.command.tables.table import Source, Table, format_of
 
 MAX_LINE = 64_000_000  # characters in a line or a cell
 _SAMPLE_CHARACTERS = 1_000_000
+_FENCE = re.compile(r"```\w*\s*")
 
 
 def read_delimited(lines: Iterator[str], source: Source) -> Iterator[Table]:
@@ -25,10 +27,15 @@ def read_delimited(lines: Iterator[str], source: Source) -> Iterator[Table]:
     separators = "\t,;|" if format_of(source.path)[0] == ".tsv" else ",;\t|"
     if sample and len(hint := sample[0].strip("\r\n")) == 5 and hint.lower().startswith("sep="):
         separators = sample.pop(0)[4]  # Excel's way to name the separator
+    if fenced := bool(sample and _FENCE.fullmatch(sample[0])):  # pasted from Markdown
+        sample[0] = "\n"
     dialect = max((_try(sample, s, source) for s in separators), key=lambda trial: trial[0])[1]
     if dialect["delimiter"] == "\t" and _has_stray_quotes(sample, dialect):
         dialect["quoting"] = csv.QUOTE_NONE  # many programs write TSV without any quoting
-    return tables_of(_rows(chain(sample, lines), dialect), source, open_ended=True)
+    rows = _rows(chain(sample, lines), dialect)
+    if fenced:
+        rows = (row for row in rows if row[1] != ["```"])
+    return tables_of(rows, source, open_ended=True)
 
 
 def _rows(lines: Iterable[str], dialect: dict[str, Any], strict: bool = True) -> Iterator[Row]:

@@ -8,18 +8,16 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-import chardet
 import numpy as np
 
 from emknn.backend.memory import require_memory
 from emknn.command.console import Refusal, count, from_extra, listing, note, progress
 from emknn.command.tables.delimited import MAX_LINE, read_delimited
+from emknn.command.tables.encoding import SAMPLE_BYTES, encoding_of
 from emknn.command.tables.grid import BATCH_BYTES, batched, numbered_names
 from emknn.command.tables.table import Source, Table, format_of, plain
 from emknn.command.tables.workbook import read_workbook
 
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
-ENCODING_SAMPLE = 16_000_000
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 _WORKING_COPIES = 3  # the cells, their vectors and the results
 _TOO_BIG = "train on a part of it, then label it all with `emknn predict`, which streams"
@@ -67,24 +65,18 @@ def _join(parts: tuple[Any, ...]) -> Any:
     return from_extra("pyarrow", "Parquet").chunked_array(parts)
 
 
-def _encoding_of(data: bytes) -> str | None:
-    return chardet.detect(data, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)["encoding"]
-
-
 @contextmanager
 def text_lines(source: Source, quiet: bool = False) -> Iterator[Iterator[str]]:
     """The lines of a text file, unzipped and decoded."""
     opener: Any = gzip.open if format_of(source.path)[1] else open
     with opener(source.path, "rb") as stream:
-        encoding = source.encoding or _encoding_of(stream.read(ENCODING_SAMPLE))
+        encoding = source.encoding or encoding_of(stream.read(SAMPLE_BYTES))
         if encoding is None:
             raise Refusal(
                 "this is not a text file. The formats are .csv, .tsv, .jsonl (each also .gz), "
                 ".xlsx, .parquet and .npy; if it is text, name its encoding with --encoding"
             )
-        if encoding == "ascii":
-            encoding = "utf-8"  # beyond the sample there may be more than ASCII
-        if not (quiet or source.encoding or encoding.lower().startswith("utf")):
+        if not (quiet or source.encoding or encoding.startswith("utf")):
             note(f"Read as {encoding}; if letters look wrong, name another with --encoding.")
         stream.seek(0)
         try:
@@ -169,15 +161,18 @@ def _read_folder(source: Source) -> Iterator[Table]:
             if path.stat().st_size > MAX_LINE:
                 raise Refusal(f"{name} is larger than the limit of {MAX_LINE:,} bytes a document")
             data = path.read_bytes()
-            if encoding := source.encoding or _encoding_of(data):
-                label = name.parts[0] if len(name.parts) > 1 else ""
-                label = "" if plain(label) in UNLABELLED_FOLDERS else label
-                try:
-                    yield [name.as_posix(), data.decode(encoding), label]
-                except UnicodeError:
-                    raise Refusal(f"{name} is not in the encoding {encoding}") from None
-            else:
+            try:
+                encoding = source.encoding or encoding_of(data)
+                text = data.decode(encoding) if encoding else None
+            except Refusal as error:
+                raise Refusal(f"{name}: {error.message}") from None
+            except UnicodeError:
+                raise Refusal(f"{name} is not in the encoding {encoding}") from None
+            if text is None:
                 skipped.append(name.as_posix())
+            else:
+                label = name.parts[0] if len(name.parts) > 1 else ""
+                yield [name.as_posix(), text, "" if plain(label) in UNLABELLED_FOLDERS else label]
 
     yield from batched(["file", "text", "label"], enumerate(rows(), 2))  # as in the output
     if skipped:
