@@ -27,7 +27,7 @@ def accept_rows(
     if plain and "feature_names_in_" not in estimator.__dict__:
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
+        if X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
             return X
     if is_dask(X):
         if X.ndim != 2:
