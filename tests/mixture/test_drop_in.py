@@ -62,7 +62,6 @@ def test_same_start_gives_the_same_model(kind, d):
     assert_same_fit(ours, theirs)
     for method in ("predict", "predict_proba", "score_samples", "score", "bic", "aic"):
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), 1e-9, err_msg=method)
-    assert_array_equal(ours.sample(50)[1], theirs.sample(50)[1])
 
 
 @each_kind
@@ -103,6 +102,30 @@ def test_samples_follow_the_model(kind):
     found = oracle.m_step(drawn, np.eye(3)[components], kind)
     for value, name in zip(found, PARAMETERS, strict=False):
         assert_allclose(value, getattr(model, name), atol=0.06)
+
+
+@each_kind
+def test_samples_depend_on_the_seed_alone(kind):
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(
+        oracle.blobs(300, 40, 3)[0]
+    )
+    drawn, components = model.sample(6000)
+    assert (np.diff(components) >= 0).all()
+    assert len(np.unique(drawn[:, 0])) == 6000, "no block repeats another's stream"
+    for n_jobs in (1, 2, 5):
+        assert_array_equal(model.set_params(n_jobs=n_jobs).sample(6000)[0], drawn)
+    model.set_params(random_state=np.random.RandomState(1))
+    first, second = model.sample(5)[0], model.sample(5)[0]
+    assert (first != second).all()
+    assert_array_equal(model.set_params(random_state=np.random.RandomState(1)).sample(5)[0], first)
+
+
+def test_a_singular_covariance_can_be_sampled():
+    model = GaussianMixture(random_state=0)
+    model.weights_, model.means_, model.covariances_ = [1], [[0, 5]], [[[4, 4], [4, 4]]]
+    drawn = model.sample(2000)[0]
+    assert_allclose(drawn[:, 1] - drawn[:, 0], 5, atol=1e-6)
+    assert_allclose(drawn.std(axis=0), 2, atol=0.1)
 
 
 def test_attributes_set_by_hand_are_the_model():

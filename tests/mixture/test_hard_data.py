@@ -88,6 +88,13 @@ def test_random_start_leaves_its_plateau(kind, seed):
     assert adjusted_rand_score(labels, model.fit_predict(X)) == 1
 
 
+@pytest.mark.parametrize("kind", ["tied", "spherical"])
+def test_random_start_parts_many_components(kind):
+    X, labels = oracle.blobs(2000, 5, 8, 20.0)
+    model = GaussianMixture(8, covariance_type=kind, init_params="random", random_state=0)
+    assert adjusted_rand_score(labels, model.fit_predict(X)) == 1
+
+
 def test_everything_comes_from_the_best_restart():
     X, shared = oracle.blobs(300, 2, 8)[0], np.random.RandomState(0)
     singles = [GaussianMixture(5, random_state=shared).fit(X) for _ in range(6)]

@@ -18,6 +18,7 @@ TOLERANCE = {np.float32: 3e-4, np.float64: 1e-11}
 SHAPES = [
     (2, 1, 1), (15, 2, 2), (17, 3, 3), (65, 4, 5), (129, 7, 4), (300, 8, 17), (260, 9, 2),
     (333, 15, 3), (400, 16, 9), (150, 17, 1), (500, 33, 4), (450, 70, 3), (4200, 5, 2),
+    (1300, 19, 11), (700, 37, 13), (900, 48, 6),
 ]  # fmt: skip
 
 
@@ -116,6 +117,47 @@ def test_tiny_responsibilities_keep_their_digits(build, kind):
     expected = oracle.e_step(X, *parameters, kind)[0]
     assert expected.min() < 1e-30
     assert_allclose(emknn.e_step(X, *parameters, kind)[0], expected, rtol=1e-9, atol=1e-300)
+
+
+@each_dtype
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_a_row_scores_the_same_in_any_company(build, kind, dtype):
+    X, labels = oracle.blobs(400, 20, 3, 0.5, dtype)
+    parameters = oracle.rough_mixture(X, labels, kind)
+    among_all = emknn.e_step(X, *parameters, kind)
+    for n in range(1, 66):
+        for few, many in zip(emknn.e_step(X[:n], *parameters, kind), among_all, strict=True):
+            assert_array_equal(few, many[:n])
+
+
+@each_dtype
+@pytest.mark.parametrize("d", [2, 5, 6, 7, 11, 12, 13, 24, 25, 49, 130])
+def test_whiteners_invert_the_cholesky_factor(build, d, dtype):
+    covariance = np.cov(oracle.blobs(3 * d, d, 2)[0].T) * 1e9
+    mixture = factor("tied", np.ones(1), np.zeros((1, d), dtype), covariance[None])
+    expected = np.linalg.inv(np.linalg.cholesky(covariance / 1e9))
+    assert_all_close([mixture.whiteners[0] * 1e9**0.5], [expected], dtype)
+    assert mixture.log_dets[0] == pytest.approx(-np.linalg.slogdet(covariance)[1] / 2)
+    covariance[-1, -1] = 0
+    assert factor("tied", np.ones(1), mixture.means, covariance[None]) is None
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+@pytest.mark.parametrize("n", [300, 9000])
+@pytest.mark.parametrize("spread", [0.1, 1.0, 3.0, 30.0])
+def test_a_shared_centre_costs_few_digits(build, kind, n, spread):
+    X, labels = oracle.blobs(n, 20, 7, spread)
+    X, shares = (X + 1000).astype(np.float32), np.eye(7, dtype=np.float32)[labels] + 1e-9
+    assert_allclose(emknn.m_step(X, shares, kind)[2], oracle.m_step(X, shares, kind)[2], 1e-5)
+
+
+@each_kind
+def test_an_empty_component_stays_where_it_is(kind):
+    X, labels = oracle.blobs(9000, 20, 4, 0.2)
+    mixture = as_mixture(oracle.rough_mixture(X, labels, kind), kind, float)
+    mixture = mixture._replace(weights=np.array([0.5, 0.3, 0.2, 1e-200]))
+    following = backend.em_step(backend.Rows(X), mixture, backend.CovarianceRule(kind))[0]
+    assert_array_equal(following.means[3], mixture.means[3])
 
 
 @each_kind

@@ -23,7 +23,8 @@ _MERGED_AT_ONCE = 8
 
 def is_dask(X: Any) -> bool:
     """Whether X is a Dask array, frame or series."""
-    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
+    cls = type(X)
+    return cls is not np.ndarray and hasattr(cls, "__dask_graph__") and hasattr(cls, "to_delayed")
 
 
 def as_dask_array(X: Any) -> Any:
@@ -37,6 +38,11 @@ def as_dask_array(X: Any) -> Any:
 def _with_known_sizes(X: Any) -> Any:
     array = as_dask_array(X)
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+
+
+def check_length(column: Any, n: int) -> None:
+    if column.shape[0] != n:
+        raise ValueError(f"Expected a value for each of {n} rows, got {column.shape[0]}")
 
 
 def worker_threads() -> int:
@@ -100,10 +106,7 @@ class Partitions:
     def _align(self, column: Any) -> Any:
         if is_dask(column):
             column = _with_known_sizes(column) if self.distributed else np.asarray(column)
-        if column.shape[0] != self.shape[0]:
-            raise ValueError(
-                f"Expected a value for each of {self.shape[0]} rows, got {len(column)}"
-            )
+        check_length(column, self.shape[0])
         if not self.distributed:
             return column
         chunks = (self.X.chunks[0], *column.shape[1:])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from emknn.backend.checks import contiguous
 from emknn.backend.mixture.parameters import Mixture
 from emknn.backend.threads import single_threaded_blas
+from emknn.kernels import kernels
 
 _BLAS_THREADS_FROM = 32  # rows of a matrix
 
@@ -67,21 +68,21 @@ def whiteners_from_precisions(stacked: NDArray, name: str) -> NDArray:
     raise ValueError(f"'{name}' should be symmetric, positive-definite")
 
 
-def log_diagonal_products(stacked: NDArray, d: int) -> NDArray:
-    """The log-determinants of triangular or diagonal matrices."""
-    return d * np.log(diagonals(stacked), dtype=np.float64).mean(axis=1)
-
-
-def with_whiteners(kind: str, weights: NDArray, means: NDArray, whiteners: NDArray) -> Mixture:
-    """A mixture for E-steps, without its covariances."""
-    log_dets = log_diagonal_products(whiteners, means.shape[1])
-    return Mixture(kind, weights, means, np.empty(0), contiguous(whiteners, means.dtype), log_dets)
+def with_whiteners(kind: str, weights: NDArray, means: NDArray, roots: NDArray) -> Mixture:
+    """A mixture for E-steps, without its covariances, from any W with W^T W the precision."""
+    measure, d = kernels(means.dtype).measure_whiteners, means.shape[1]
+    whiteners, log_dets = contiguous(roots, means.dtype), np.empty(len(roots))
+    if not measure(whiteners, d, log_dets):
+        whiteners = contiguous(whiteners_from_precisions(gram(roots), "precisions"), means.dtype)
+        if not measure(whiteners, d, log_dets):
+            raise ValueError(f"The precisions are not finite and positive in {means.dtype}")
+    return Mixture(kind, weights, means, np.empty(0), whiteners, log_dets)
 
 
 def log_determinants(stacked: NDArray, d: int) -> NDArray:
-    return (
-        np.linalg.slogdet(stacked)[1] if is_square(stacked) else log_diagonal_products(stacked, d)
-    )
+    if is_square(stacked):
+        return np.linalg.slogdet(stacked)[1]
+    return d * np.log(stacked[:, 0], dtype=np.float64).mean(axis=1)
 
 
 def pool(a: Gaussians, b: Gaussians) -> Gaussians:

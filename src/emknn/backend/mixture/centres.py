@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from emknn.backend.checks import contiguous
 from emknn.backend.mixture.parameters import Mixture
-from emknn.backend.mixture.passes import Scorer, effort_of, sum_expected
+from emknn.backend.mixture.passes import Scorer, effort_of
 from emknn.backend.mixture.rows import Block, Rows
+from emknn.backend.mixture.steps import sum_moments
 from emknn.kernels import kernels
 
 
@@ -24,6 +25,6 @@ def capped_distances(rows: Rows, centres: NDArray, caps: NDArray) -> NDArray:
 def centre_step(rows: Rows, rule: Mixture) -> tuple[NDArray, float]:
     """Lloyd's step for a nearest_mean_rule: each mean's shift, (k, d), and the total score."""
     k, d = rule.means.shape
-    sums = sum_expected(rows, Scorer(rows, rule, 1.0, 0.0), "diag", rule.means)
+    sums = sum_moments(rows, Scorer(rows, rule, 1.0, 0.0).add_to, k, "diag", rule.means)
     each = sums[:-1].reshape(k, -1)
     return each[:, 1 : 1 + d] / np.maximum(each[:, :1], 1e-300), float(sums[-1])

@@ -18,6 +18,7 @@ from emknn.backend.mixture.parameters import (
     public_shape,
 )
 from emknn.backend.mixture.rows import Rows, new_output
+from emknn.backend.mixture.steps import given_estimate
 
 
 def e_step(
@@ -72,12 +73,12 @@ def m_step(
     Returns weights (k,), means (k, d) and covariances, shaped as for `e_step`.
     """
     check_kind(covariance_type)
-    if not isinstance(reg_covar, Real) or not 0 <= reg_covar < np.inf:
+    if not isinstance(reg_covar, (float, Real)) or not 0 <= reg_covar < np.inf:
         raise ValueError(f"reg_covar must be a number of at least 0, got {reg_covar!r}")
-    rows = Rows(X, n_jobs=n_jobs)
-    found = passes.given_estimate(
-        rows, responsibilities, CovarianceRule(covariance_type, reg_covar)
-    )
+    if responsibilities is None:
+        raise ValueError("responsibilities must be an (n, k) array, got None")
+    rows = Rows(X, n_jobs=n_jobs, given=responsibilities)
+    found = given_estimate(rows, CovarianceRule(covariance_type, reg_covar))
     covariances = found.stacked_covariances.reshape(
         public_shape(covariance_type, *found.means.shape)
     )

@@ -16,6 +16,7 @@ from emknn.kernels import kernels
 
 KINDS = {"full": 0, "tied": 1, "diag": 2, "spherical": 3}  # as the kernels number them
 DEFAULT_FLOOR = 1e-6
+LEAST_WEIGHT = 1e-30  # of an empty component, so that its logarithm is finite
 # By itemsize. The ridge is a share of each variance just above the rounding of the sums, which
 # keeps collinear features positive definite at any scale.
 _RIDGE = {4: 1e-6, 8: 1e-11}
@@ -86,8 +87,10 @@ def stacked_shape(kind: str, k: int, d: int) -> tuple[int, int, int]:
 
 
 def sums_size(kind: str, k: int, d: int) -> int:
-    full_row, diagonal_row = 1 + d + d * (d + 1) // 2, 1 + 2 * d
-    return k * (full_row if kind == "full" else diagonal_row) + (kind == "tied") * full_row + 1
+    full_row = 1 + d + d * (d + 1) // 2
+    if kind == "tied":
+        return k * (1 + d) + full_row + 1
+    return k * (full_row if kind == "full" else 1 + 2 * d) + 1
 
 
 def nearest_mean_rule(means: NDArray, scales: NDArray | float) -> Mixture:
@@ -95,23 +98,24 @@ def nearest_mean_rule(means: NDArray, scales: NDArray | float) -> Mixture:
     k, d = means.shape
     whiteners = np.empty((k, 1, np.size(scales)), means.dtype)
     whiteners[:] = scales
-    kind, log_dets = (
-        "diag" if np.ndim(scales) else "spherical",
-        np.full(k, d * math.log(math.tau) / 2),
-    )
+    kind = "diag" if np.ndim(scales) else "spherical"
+    log_dets = np.full(k, d * math.log(math.tau) / 2)
     return Mixture(kind, np.ones(k), means, np.empty(0), whiteners, log_dets)
 
 
-def estimate(sums: NDArray, summed_kind: str, centres: NDArray, rule: CovarianceRule) -> Estimate:
-    """The M-step's parameters from sums about `centres` (k, d)."""
-    k, d = centres.shape
+def estimate(
+    sums: NDArray, summed_kind: str, centres: NDArray, means: NDArray, rule: CovarianceRule
+) -> Estimate:
+    """Parameters from sums about `centres` (k or 1, d). Empty components keep their `means`."""
+    k, d = means.shape
     scaled = rule.floor is None
-    floors, weights, means = np.empty(d), np.empty(k), np.empty_like(centres)
+    floors, weights, means = np.empty(d), np.empty(k), means.copy()
     floors[:] = DEFAULT_FLOOR if scaled else rule.floor
     covariances = np.zeros(stacked_shape(rule.kind, k, d))
     mass, cancellation = kernels(centres.dtype).estimate_gaussians(
         sums, KINDS[summed_kind], centres, KINDS[rule.kind], scaled,
-        scaled * _RIDGE[centres.itemsize], rule.shrinkage, floors, weights, means, covariances,
+        scaled * _RIDGE[centres.itemsize], rule.shrinkage, LEAST_WEIGHT, floors, weights, means,
+        covariances,
     )  # fmt: skip
     return Estimate(weights, means, covariances, floors, mass, cancellation)
 
@@ -184,8 +188,6 @@ def checked_matrices(values: Any, name: str, kind: str, k: int, d: int) -> NDArr
     """Covariances or precisions in their public shape, checked for symmetry, and stacked."""
     stacked = checked_array(values, name, public_shape(kind, k, d))
     stacked = stacked.reshape(stacked_shape(kind, k, d))
-    for matrix in stacked if stacked.shape[1] > 1 else ():
-        scales = np.sqrt(np.abs(matrix.diagonal()))
-        if (np.abs(matrix - matrix.T) > 1e-4 * scales * scales[:, None]).any():
-            raise ValueError(f"'{name}' should be symmetric, positive-definite")
+    if not kernels().are_symmetric(stacked, 1e-4):
+        raise ValueError(f"'{name}' should be symmetric, positive-definite")
     return stacked

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from emknn.backend.checks import as_numbers, check_matrix_shape, contiguous, working_dtype
 from emknn.backend.memory import require_memory
-from emknn.backend.partitions import Partitions, as_dask_array, is_dask, map_rows
+from emknn.backend.partitions import Partitions, as_dask_array, check_length, is_dask, map_rows
 from emknn.backend.threads import check_n_jobs, cut, map_blocks, run_blocks
 
 Result = TypeVar("Result")
@@ -56,12 +56,19 @@ def cut_rows(X: NDArray, effort: Effort) -> list[slice]:
     return cut(n, math.ceil(n / (2 * round(count / 2))))
 
 
-def as_block(arrays: tuple, part: slice) -> Block:
-    """Some local rows, as the kernels take them."""
-    dtype = working_dtype(arrays[0])
-    dtypes: tuple = (dtype, dtype, np.int64, dtype, dtype)
-    converted = zip(arrays, dtypes, strict=True)
-    return Block(*(None if a is None else contiguous(a[part], to) for a, to in converted))
+def as_block(arrays: tuple, part: slice | None = None) -> Block:
+    """Local rows, or a part of them, as the kernels take them."""
+    if part is not None:
+        arrays = tuple(array if array is None else array[part] for array in arrays)
+    X, weights, labels, log_prior, given = arrays
+    dtype = working_dtype(X)
+    return Block(
+        contiguous(X, dtype),
+        weights if weights is None else contiguous(weights, dtype),
+        labels if labels is None else contiguous(labels, np.int64),
+        log_prior if log_prior is None else contiguous(log_prior, dtype),
+        given if given is None else contiguous(given, dtype),
+    )
 
 
 def _sum_blocks(
@@ -101,12 +108,10 @@ def _filled(
     return out
 
 
-def _numbers(values: Any, name: str, ndim: int) -> Any:
-    if values is None:
-        return None
-    array = as_dask_array(values) if is_dask(values) else as_numbers(values, name)
-    if array.ndim != ndim:
-        raise ValueError(f"{name} must be {ndim}-D, got shape {array.shape}")
+def _numbers(values: Any, name: str) -> Any:
+    if not is_dask(values):
+        return as_numbers(values, name)
+    array = as_dask_array(values)
     if array.dtype.kind == "c":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
     return array
@@ -139,26 +144,37 @@ class Rows:
         given: Any = None,
     ) -> None:
         check_n_jobs(n_jobs)
-        X = as_dask_array(X) if is_dask(X) else as_numbers(X, "X")
+        X = _numbers(X, "X")
         check_matrix_shape(X.shape, "X")
         self.distributed, self.n_jobs = is_dask(X), n_jobs
         self.dtype, self.d = working_dtype(X), X.shape[1]
         self.component_classes = None if labels is None else contiguous(component_classes, np.int64)
         self.arrays = Block(
-            _numbers(X, "X", 2),
-            _numbers(weights, "sample_weight", 1),
-            _numbers(labels, "labels", 1),
-            _numbers(log_prior, "log_prior", 2),
-            _numbers(given, "responsibilities", 2),
+            X,
+            self._column(X, weights, "sample_weight", 1),
+            self._column(X, labels, "labels", 1),
+            self._column(X, log_prior, "log_prior", 2),
+            self._column(X, given, "responsibilities", 2),
         )
-        if any(column is not None for column in self.arrays[1:]):
-            aligned = Partitions(*self.arrays)
-            self.arrays = Block(aligned.X, *aligned.columns)
-        self._whole: Block | None = None  # small input is converted once, not at every pass
-        if not self.distributed and X.size <= _BLOCK_VALUES:
-            self.arrays = self._whole = as_block(self.arrays, slice(None))
+        self._converted = not self.distributed and X.size <= _BLOCK_VALUES
+        if self._converted:  # once, not at every pass
+            self.arrays = as_block(self.arrays)
+        elif self.distributed and any(column is not None for column in self.arrays[1:]):
+            self.arrays = Block(self.partitions.X, *self.partitions.columns)
         if weights is not None and self.mass <= 0:
             raise ValueError("Row weights are all zero: at least one must be non-zero")
+
+    def _column(self, X: Any, values: Any, name: str, ndim: int) -> Any:
+        if values is None:
+            return None
+        array = _numbers(
+            values if self.distributed or not is_dask(values) else values.compute(), name
+        )
+        if array.ndim != ndim:
+            raise ValueError(f"{name} must be {ndim}-D, got shape {array.shape}")
+        if not self.distributed:
+            check_length(array, len(X))
+        return array
 
     @cached_property
     def partitions(self) -> Partitions:
@@ -169,7 +185,7 @@ class Rows:
 
     @property
     def n(self) -> int:
-        return self.partitions.shape[0]
+        return self.partitions.shape[0] if self.distributed else len(self.arrays.X)
 
     @cached_property
     def _masses(self) -> dict[int, float]:
@@ -180,9 +196,6 @@ class Rows:
         """The total weight."""
         return float(self.n) if self.arrays.weights is None else sum(self._masses.values())
 
-    def with_given(self, given: Any) -> "Rows":
-        return Rows(self.arrays.X, self.arrays.weights, n_jobs=self.n_jobs, given=given)
-
     def with_classes(self, component_classes: NDArray | None) -> "Rows":
         other = copy(self)
         other.component_classes = component_classes
@@ -190,28 +203,30 @@ class Rows:
 
     def check_components(self, k: int) -> None:
         """The kernels trust these widths."""
-        for name, array in (
-            ("classes", self.component_classes),
-            ("log_prior", self.arrays.log_prior),
-        ):
-            if array is not None and array.shape[-1] != k:
-                raise ValueError(f"Expected {name} for {k} components, got shape {array.shape}")
+        classes, prior = self.component_classes, self.arrays.log_prior
+        if classes is not None and len(classes) != k:
+            raise ValueError(f"Expected classes for {k} components, got {len(classes)}")
+        if prior is not None and prior.shape[1] != k:
+            raise ValueError(f"Expected log_prior for {k} components, got shape {prior.shape}")
 
-    def _as_one_block(self, effort: Effort) -> Block | None:
+    def whole(self) -> Block:
+        """All of a few local rows."""
+        return self.arrays if self._converted else as_block(self.arrays)
+
+    def _is_one_block(self, effort: Effort) -> bool:
         """Small problems skip the cutting, which would cost as much as the pass."""
-        small = self._whole and len(self._whole.X) * effort.cycles_per_row < _SHARED_FROM_CYCLES
-        return self._whole if small else None
+        return self._converted and len(self.arrays.X) * effort.cycles_per_row < _SHARED_FROM_CYCLES
 
     def total(self, task: Callable[[Block], NDArray], effort: Effort) -> NDArray:
         """The sum of task(block) over all blocks, added in row order."""
-        if block := self._as_one_block(effort):
-            return task(block)
+        if self._is_one_block(effort):
+            return task(self.arrays)
         return self.partitions.merge(partial(_sum_blocks, task, effort, self.n_jobs), np.add)
 
     def fill(self, task: Callable[..., None], effort: Effort, *outputs: NDArray) -> None:
         """Call task(block, *its rows of the outputs) on every block of local rows."""
-        if block := self._as_one_block(effort):
-            task(block, *outputs)
+        if self._is_one_block(effort):
+            task(self.arrays, *outputs)
         else:
             _fill_blocks(task, effort, self.n_jobs, self.arrays, *outputs)
 
@@ -259,12 +274,14 @@ def _sample_piece(
     else:
         ends = np.cumsum(weights, dtype=np.float64)
         rows = ends.searchsorted(points[points >= mass_before[first_row]] - mass_before[first_row])
-    rows, counts = np.unique(rows[(rows >= 0) & (rows < len(X))], return_counts=True)
+    rows, counts = rows[(rows >= 0) & (rows < len(X))], None
     if labels is not None:
         labelled = np.flatnonzero(labels >= 0 if weights is None else (labels >= 0) & (weights > 0))
         codes = labels[labelled]
         kept = [labelled[codes == code][:_LABELLED_KEPT] for code in np.unique(codes)]
-        rows, counts = np.unique(np.concatenate([rows.repeat(counts), *kept]), return_counts=True)
+        rows = np.concatenate([rows, *kept])
+    if weights is not None or labels is not None:  # a row may have come up many times
+        rows, counts = np.unique(rows, return_counts=True)
     return (X[rows], counts, *(None if array is None else array[rows] for array in arrays[2:]))
 
 

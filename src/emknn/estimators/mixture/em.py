@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, em_step
 from emknn.backend.mixture.algebra import Gaussians, diagonals, pool
 from emknn.backend.mixture.parameters import complete
-from emknn.backend.mixture.passes import em_estimate
+from emknn.backend.mixture.steps import em_estimate
 
 Report = Callable[[float], None] | None
 

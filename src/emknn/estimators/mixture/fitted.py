@@ -1,17 +1,17 @@
 """What a fitted mixture can do, and the link between its attributes and the backend's Mixture."""
 
 import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from emknn.backend import mixture as backend
 from emknn.backend.checks import as_count, contiguous
-from emknn.backend.memory import require_memory
 from emknn.backend.mixture import Mixture, Rows, algebra
 from emknn.backend.mixture.parameters import (
     check_kind,
@@ -21,9 +21,9 @@ from emknn.backend.mixture.parameters import (
     stacked_shape,
 )
 from emknn.backend.mixture.passes import mean_log_likelihood
-from emknn.backend.partitions import is_dask
+from emknn.backend.mixture.sampling import draw_rows
+from emknn.estimators.inputs import accept_rows
 from emknn.estimators.mixture.em import Fit
-from emknn.kernels import kernels
 
 
 class FittedMixture(DensityMixin, BaseEstimator):
@@ -36,19 +36,12 @@ class FittedMixture(DensityMixin, BaseEstimator):
     random_state: Any
     n_jobs: int | None
 
-    def _checked(self, X: Any, reset: bool, fewest_rows: int = 1) -> Any:
-        """X as an array or Dask collection. Memory maps are neither read nor converted."""
-        plain = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2
-        if is_dask(X) or (plain and X.size and len(X) >= fewest_rows):
-            # A Dask frame's length would be computed, so a local row with its names stands in.
-            known = X.dtypes.to_frame().T if hasattr(type(X), "columns") else X
-            if X.ndim == 2:
-                validate_data(self, known, reset=reset, skip_check_array=True)
-            return X
-        return validate_data(
-            self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False,
-            ensure_min_samples=fewest_rows,
-        )  # fmt: skip
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Saving loses the order in which scoring reads precisions_cholesky_ without a copy."""
+        super().__setstate__(state)
+        roots = state.get("precisions_cholesky_", ())
+        if np.ndim(roots) > 1 and self.covariance_type in ("full", "tied"):
+            self.precisions_cholesky_ = np.matrix_transpose(roots).copy().mT
 
     def _store(self, fit: Fit) -> None:
         mixture = fit.mixture
@@ -73,18 +66,18 @@ class FittedMixture(DensityMixin, BaseEstimator):
         return values.reshape(stacked_shape(kind, k, d))
 
     def _mixture(self, dtype: np.dtype) -> Mixture:
-        whiteners = self._stacked("precisions_cholesky_")
-        whiteners = contiguous(algebra.transposed(whiteners), dtype)
-        if not kernels(dtype).are_whiteners(whiteners):  # set by hand, to another square root
-            whiteners = algebra.whiteners_from_precisions(algebra.gram(whiteners), "precisions_")
+        whiteners = algebra.transposed(self._stacked("precisions_cholesky_"))
         weights = checked_array(self.weights_, "weights_", (len(self.means_),))
         means = contiguous(self.means_, dtype)
         return algebra.with_whiteners(self.covariance_type, weights, means, whiteners)
 
-    def _rows_and_mixture(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Mixture]:
-        if "means_" not in vars(self):
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "means_"):  # scikit-learn's check would outlast a small job
             check_is_fitted(self, "means_")
-        rows = Rows(self._checked(X, reset=False), sample_weight, n_jobs=self.n_jobs)
+
+    def _rows_and_mixture(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Mixture]:
+        self._check_fitted()
+        rows = Rows(accept_rows(self, X, reset=False), sample_weight, n_jobs=self.n_jobs)
         return rows, self._mixture(rows.dtype)
 
     def predict(self, X: Any) -> NDArray:
@@ -121,17 +114,13 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def sample(self, n_samples: int = 1) -> tuple[NDArray, NDArray]:
         """Random rows (n_samples, d), grouped by component, and their components (n_samples,)."""
-        check_is_fitted(self, "means_")
-        n, (k, d) = as_count(n_samples, "n_samples"), np.shape(self.means_)
-        require_memory(8 * n * (2 * d + 1), "The sample", "draw fewer rows at a time")
-        rng, stacked = check_random_state(self.random_state), self._stacked("covariances_")
-        weights = np.asarray(self.weights_, np.float64)
-        counts = rng.multinomial(n, weights / weights.sum())
-        X = rng.standard_normal((n, d))
-        if square := algebra.is_square(stacked):
-            _, variances, axes = np.linalg.svd(stacked)
-        roots = np.sqrt(variances)[..., None] * axes if square else np.sqrt(stacked)
-        for c, part in enumerate(np.split(X, counts.cumsum()[:-1])):
-            root = roots[c % len(roots)]
-            np.add(part @ root if square else part * root, self.means_[c], out=part)
-        return X, np.arange(k).repeat(counts)
+        self._check_fitted()
+        covariances, (k, d) = self._stacked("covariances_"), np.shape(self.means_)
+        weights = checked_array(self.weights_, "weights_", (k,))
+        gaussians = algebra.Gaussians(
+            weights, checked_array(self.means_, "means_", (k, d)), covariances
+        )
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**32, size=4, dtype=np.uint32)
+        return draw_rows(gaussians, as_count(n_samples, "n_samples"), seed, self.n_jobs)

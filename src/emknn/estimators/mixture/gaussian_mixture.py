@@ -13,10 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, best_components
-from emknn.backend.mixture.passes import require_room
+from emknn.backend.mixture.steps import require_room
+from emknn.estimators.inputs import accept_rows
 from emknn.estimators.mixture import search, settings, starts
 from emknn.estimators.mixture.em import Fit, Report, anneal, run_em, stream_step
 from emknn.estimators.mixture.fitted import FittedMixture
+from emknn.estimators.mixture.moves import has_twins
 
 _FIRST_POWER = 0.7  # of annealing=True; lower ones collapse the start and found worse optima
 
@@ -181,7 +183,7 @@ class GaussianMixture(FittedMixture):
     def _rows(self, X: Any, weights: Any, labels: Any, resume: bool) -> tuple[Rows, NDArray | None]:
         """The checked rows, and their classes if any row has one."""
         settings.check_settings(vars(self))
-        X = self._checked(X, reset=not resume, fewest_rows=1 if resume else 2)
+        X = accept_rows(self, X, reset=not resume, fewest_rows=1 if resume else 2)
         known = getattr(self, "classes_", None) if resume else None
         classes, codes = (None, None) if labels is None else settings.class_codes(labels, known)
         if classes is None or not len(classes):
@@ -211,8 +213,7 @@ class GaussianMixture(FittedMixture):
                 fit = run_em(rows, start, self._rule, self.max_iter, self.tol, 1, report, previous)
             else:
                 rng = check_random_state(self.random_state)
-                fits = (self._fit_from(s, rows, rng, report) for s in self._starts(rows, rng))
-                rows, fit = max(fits, key=self._merit)
+                rows, fit = self._best_fit(rows, rng, report)
         self._store(fit)
         self.n_samples_seen_ = rows.mass
         if classes is not None:
@@ -221,12 +222,24 @@ class GaussianMixture(FittedMixture):
             del self.classes_, self.component_classes_
         return rows
 
+    def _best_fit(self, rows: Rows, rng: RandomState, report: Report) -> search.State:
+        def best_of(method: str, count: int) -> search.State:
+            drawn = self._starts(method, count, rows, rng)
+            return max((self._fit_from(s, rows, rng, report) for s in drawn), key=self._merit)
+
+        best = best_of(self.init_params, self.n_init)
+        # Random shares make all components alike: a plateau that passes for convergence.
+        drawn_at_random = self.init_params == "random" and self.means_init is None
+        if drawn_at_random and best.fit.converged and has_twins(best.fit.mixture):
+            return max(best, best_of("kmeans", 1), key=self._merit)
+        return best
+
     def _merit(self, state: search.State) -> float:
         if settings.is_auto(self.n_components):
             return -search.message_length(state)
         return state.fit.bound
 
-    def _starts(self, rows: Rows, rng: RandomState) -> Iterable[Mixture]:
+    def _starts(self, method: str, count: int, rows: Rows, rng: RandomState) -> Iterable[Mixture]:
         k = 1 if isinstance(self.n_components, str) else self.n_components
         k = k if rows.component_classes is None else len(rows.component_classes)
         if rows.n < k:
@@ -237,10 +250,9 @@ class GaussianMixture(FittedMixture):
         require_room(self.covariance_type, k, rows.d)
         given = starts.Given.checked(vars(self), k, rows)
         if given.is_whole:
-            return [given.over(None)] * (self.n_init if self.annealing else 1)
-        method, size = self.init_params, starts.sample_size(rows.d, k)
-        draw = partial(starts.draw_starts, method, self.n_init, k, self._rule, rows.n, rng)
-        drawn = rows.on_sample(draw, size, rng.random_sample)
+            return [given.over(None)] * (count if self.annealing else 1)
+        draw = partial(starts.draw_starts, method, count, k, self._rule, rows.n, rng)
+        drawn = rows.on_sample(draw, starts.sample_size(rows.d, k), rng.random_sample)
         return (given.over(start.on(rows, self._rule)) for start in drawn)
 
     def _fit_from(
@@ -254,9 +266,8 @@ class GaussianMixture(FittedMixture):
             rows, run_em(rows, start, self._rule, self.max_iter, self.tol, 1, report)
         )
         most = self.max_components if settings.is_auto(self.n_components) else None
-        # Both of these leave components alike, on a plateau that passes for convergence.
-        twins = self.annealing or (self.init_params == "random" and self.means_init is None)
-        if not self.max_iter or not (most or self.split_merge or (twins and state.fit.converged)):
+        twins = self.annealing and state.fit.converged  # low powers pull components together
+        if not self.max_iter or not (most or self.split_merge or twins):
             return state
         plan = search.Search(
             self._rule, self.max_iter, self.tol, None if rows.distributed else report

@@ -15,7 +15,8 @@ cdef struct StripOfX:
 cdef Py_ssize_t rows_worth_a_strip(Py_ssize_t d, bint full) noexcept nogil:
     """The number of queued rows that take as many cycles as a whole strip: 0 if a queue never
     pays, and over STRIP if a strip never does."""
-    cdef Py_ssize_t width = moment_count(d, full), panels = (d + PANEL - 1) // PANEL
+    cdef Py_ssize_t width = moment_count(d, FULL_COVARIANCE if full else DIAGONAL_COVARIANCE)
+    cdef Py_ssize_t panels = (d + PANEL - 1) // PANEL
     cdef Py_ssize_t a_strip = 2 * width + width // 2, a_row = 5 + 4 * panels
     if full:
         a_row += 2 * panels * ((d + 3) // 4 + PANEL // 4)
@@ -32,7 +33,8 @@ cdef class MomentSums:
     cdef const real *centres
     cdef double *sums
     cdef Py_ssize_t d, k, width, strip_from
-    cdef bint full
+    cdef Py_ssize_t centre_step  # from one component's centre to the next: d, or 0 if shared
+    cdef int kind
     cdef vec *runs  # (k, width) sums of whole strips, lane by lane
     cdef Py_ssize_t *strips_in_run
     cdef vec *work
@@ -42,12 +44,14 @@ cdef class MomentSums:
 
     @staticmethod
     cdef MomentSums create(
-        const real* X, Py_ssize_t d, const real* centres, Py_ssize_t k, bint full, double* sums
+        const real* X, Py_ssize_t d, const real* centres, Py_ssize_t centre_step, Py_ssize_t k,
+        int kind, double* sums,
     ):
         cdef MomentSums self = MomentSums.__new__(MomentSums)
         cdef Py_ssize_t slots = k * (QUEUE_LENGTH + STRIP), work = d * STRIP
-        self.X, self.d, self.centres, self.k, self.full, self.sums = X, d, centres, k, full, sums
-        self.width, self.scratch = moment_count(d, full), Scratch()
+        cdef bint full = kind == FULL_COVARIANCE
+        self.X, self.d, self.centres, self.k, self.kind, self.sums = X, d, centres, k, kind, sums
+        self.centre_step, self.width, self.scratch = centre_step, moment_count(d, kind), Scratch()
         self.strip_from = rows_worth_a_strip(d, full)
         self.queued = <Py_ssize_t*>self.scratch.take(2 * k * sizeof(Py_ssize_t))
         self.strips_in_run = self.queued + k
@@ -68,6 +72,7 @@ cdef class MomentSums:
         cdef const vec* column
         cdef vec[3 * DEPTH] local
         cdef vec* run
+        cdef const real* centre
         cdef Py_ssize_t i, c, d = self.d
         for i in range(shares.n_live):
             c = shares.live[i]
@@ -78,17 +83,19 @@ cdef class MomentSums:
             if not strip.loaded:
                 load_strip(strip.columns, self.X, self.d, strip.rows)
                 strip.loaded = True
-            run = self.runs + c * self.width
+            run, centre = self.runs + c * self.width, self.centres + c * self.centre_step
             if not self.strips_in_run[c]:
                 memset(run, 0, self.width * sizeof(vec))
-            if not self.full:
-                sum_strip_diagonal(run, strip.columns, d, self.centres + c * d, column)
+            if self.kind == TIED_COVARIANCE:
+                sum_strip_diagonal(run, strip.columns, d, centre, column, False)
+            elif self.kind != FULL_COVARIANCE:
+                sum_strip_diagonal(run, strip.columns, d, centre, column, True)
             elif d == 2:  # a constant d keeps everything in registers
-                sum_strip_full(run, strip.columns, 2, self.centres + c * 2, column, local)
+                sum_strip_full(run, strip.columns, 2, centre, column, local)
             elif d == 3:
-                sum_strip_full(run, strip.columns, 3, self.centres + c * 3, column, local)
+                sum_strip_full(run, strip.columns, 3, centre, column, local)
             else:
-                sum_strip_full(run, strip.columns, d, self.centres + c * d, column, self.work)
+                sum_strip_full(run, strip.columns, d, centre, column, self.work)
             self.strips_in_run[c] += 1
             if self.strips_in_run[c] == STRIPS_IN_A_RUN:
                 self.end_run(c)
@@ -114,7 +121,7 @@ cdef class MomentSums:
         cdef const real** rows = self.queued_rows + c * (QUEUE_LENGTH + STRIP)
         cdef real* shares = self.queued_shares + c * (QUEUE_LENGTH + STRIP)
         cdef double* sums = self.sums + c * self.width
-        cdef const real* centre = self.centres + c * self.d
+        cdef const real* centre = self.centres + c * self.centre_step
         cdef vec mass = splat(0)
         while count % LANES:
             rows[count], shares[count] = centre, 0
@@ -122,10 +129,13 @@ cdef class MomentSums:
         for t in range(count // LANES):
             mass = mass + load(shares + t * LANES)
         sums[0] += sum_lanes(mass)
-        if self.full:
+        if self.kind == FULL_COVARIANCE:
             sum_batch_full(sums, rows, shares, count, self.d, centre, self.work)
         else:
-            sum_batch_diagonal(sums, rows, shares, count, self.d, centre, <real*>self.work)
+            sum_batch_diagonal(
+                sums, rows, shares, count, self.d, centre, <real*>self.work,
+                self.kind != TIED_COVARIANCE,
+            )
         self.queued[c] = 0
 
     cdef void end_run(self, Py_ssize_t c) noexcept nogil:
@@ -141,43 +151,3 @@ cdef class MomentSums:
                 self.end_run(c)
             if self.queued[c]:
                 self.sum_queue(c)
-
-
-@cython.final
-cdef class MixtureSums:
-    """All the sums that a kind of covariance needs: a row for each component and, if tied, one
-    full row for all the data about the first centre, which costs d^2 a row instead of k d^2."""
-    cdef MomentSums each, pooled
-    cdef bint tied
-
-    def __init__(self, const real[:, ::1] X, int kind, const real[:, ::1] centres, double[::1] out):
-        cdef Py_ssize_t d = X.shape[1], k = centres.shape[0]
-        self.tied = kind == TIED_COVARIANCE
-        self.each = MomentSums.create(
-            &X[0, 0], d, &centres[0, 0], k, kind == FULL_COVARIANCE, &out[0]
-        )
-        if self.tied:
-            self.pooled = MomentSums.create(
-                &X[0, 0], d, &centres[0, 0], 1, True, &out[k * self.each.width]
-            )
-
-    cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
-        cdef vec[DEPTH] total, zero
-        cdef Py_ssize_t i, u, only
-        cdef uint64_t bits
-        cdef Shares whole
-        self.each.add(shares, strip)
-        if self.tied:
-            fill_column(zero, 0)
-            fill_column(total, 0)
-            for i in range(shares.n_live):
-                for u in range(DEPTH):
-                    total[u] = total[u] + shares.columns[shares.live[i] * DEPTH + u]
-            whole.columns, whole.live, whole.live_rows = total, &only, &bits
-            find_live(&whole, 1, zero)
-            self.pooled.add(&whole, strip)
-
-    cdef void finish(self) noexcept nogil:
-        self.each.finish()
-        if self.tied:
-            self.pooled.finish()

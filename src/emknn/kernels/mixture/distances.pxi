@@ -51,14 +51,19 @@ cdef inline void whiten_band(
             whitened[(j + r) * DEPTH], whitened[(j + r) * DEPTH + 1] = y[r][0], y[r][1]
 
 
+cdef inline void repeat_last_row(vec* column) noexcept nogil:
+    column[2] = column[3] = splat(lane_of(column[1], LANES - 1))
+
+
 cdef inline void triangular_distances(
     vec* out, const vec* strip, Py_ssize_t d, const real* mean, const real* whitener,
-    const vec* limit, vec* centred, vec* whitened,
+    const vec* limit, vec* centred, vec* whitened, Py_ssize_t rows_left,
 ) noexcept nogil:
     """out = |W (x - mean)|^2 for a lower-triangular W: a few rows singly, then bands.
 
     The first j terms cost only j^2 / 2, so stop, with a lower bound, once every row has reached
     its `limit`. `centred` is scratch; `whitened`, if given, receives W (x - mean).
+    Where the `rows_left` fit in half a strip, the other half just repeats the last.
     """
     cdef vec[DEPTH] y, total
     cdef Py_ssize_t i, j, u, half, ragged = d % BAND
@@ -81,11 +86,15 @@ cdef inline void triangular_distances(
             return
         for i in range(BAND):
             centre_column(centred + (j + i) * DEPTH, strip + (j + i) * DEPTH, mean[j + i])
-        for half in range(0, DEPTH, 2):
+        for half in range(0, DEPTH if 2 * rows_left > STRIP else 2, 2):
             whiten_band(
                 out + half, centred + half, d, j, whitener + j * d,
                 whitened + half if whitened else NULL,
             )
+        if 2 * rows_left <= STRIP:
+            repeat_last_row(out)
+            for i in range(BAND if whitened else 0):
+                repeat_last_row(whitened + (j + i) * DEPTH)
 
 
 cdef inline void axis_distances(

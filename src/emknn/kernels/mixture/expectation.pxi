@@ -28,6 +28,15 @@ cdef inline void find_live(Shares* shares, Py_ssize_t k, const vec* bound) noexc
     shares.n_live = count
 
 
+cdef inline void clear_dead_columns(Shares* shares, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t c, i = 0
+    for c in range(k if shares.n_live < k else 0):
+        if i < shares.n_live and shares.live[i] == c:
+            i += 1
+        else:
+            fill_column(shares.columns + c * DEPTH, 0)
+
+
 @cython.final
 cdef class Expectation:
     """The E-step over one block X (n, d). The caller keeps all arrays but `order` alive.
@@ -103,15 +112,15 @@ cdef class Expectation:
         while start < self.k:
             choose_strip_rows(self.rows, start, self.k, NULL)
             load_strip(self.strip, self.means, self.d, self.rows)
-            self.whiten_strip()
+            self.whiten_strip(self.k - start)
             store_strip(self.whitened, out, self.d, self.rows)
             start += STRIP
         self.means = out
 
-    cdef void whiten_strip(self) noexcept nogil:
+    cdef void whiten_strip(self, Py_ssize_t rows_left) noexcept nogil:
         triangular_distances(
             self.top, self.strip, self.d, self.origin, self.whiteners, NULL, self.centred,
-            self.whitened,
+            self.whitened, rows_left,
         )
 
     cdef void load_offsets(self) noexcept nogil:
@@ -148,7 +157,7 @@ cdef class Expectation:
         for u in range(DEPTH):
             column[u], top[u] = terms[u], vmax(terms[u], top[u])
 
-    cdef void score_grouped(self) noexcept nogil:
+    cdef void score_grouped(self, Py_ssize_t rows_left) noexcept nogil:
         """Full covariances, for rows that come grouped by component. Begin with the component
         that won the last row, so that the others can be left once they fall below the cutoff."""
         cdef vec[DEPTH] limit
@@ -163,14 +172,14 @@ cdef class Expectation:
                 limit[u] = limit[u] + splat(8 * REAL_EPSILON) * vabs(self.top[u])
             triangular_distances(
                 column, self.strip, d, self.means + c * d, self.whiteners + c * d * d, limit,
-                self.centred, NULL,
+                self.centred, NULL, rows_left,
             )
             self.distances_to_log_terms(c, self.top)
             if lane_of(column[DEPTH - 1], LANES - 1) == lane_of(self.top[DEPTH - 1], LANES - 1):
                 self.leader = c
             c = c + 1 if c + 1 < self.k else 0
 
-    cdef inline void full_distances(self, Py_ssize_t d) noexcept nogil:
+    cdef inline void full_distances(self, Py_ssize_t d, Py_ssize_t rows_left) noexcept nogil:
         """For points in a plane or in space, a constant d keeps everything in registers."""
         cdef vec[3 * DEPTH] local
         cdef vec* columns = self.shares.columns
@@ -181,30 +190,30 @@ cdef class Expectation:
         for c in range(self.k):
             triangular_distances(
                 columns + c * DEPTH, strip, d, means + c * d, whiteners + c * d * d, NULL,
-                &local[0] if d <= 3 else self.centred, NULL,
+                &local[0] if d <= 3 else self.centred, NULL, rows_left,
             )
 
     cdef void score(self, Py_ssize_t start) noexcept nogil:
         """Fill the columns with the log terms of the strip at `start`, and `top`."""
         cdef vec[DEPTH] top
-        cdef Py_ssize_t c, d = self.d
+        cdef Py_ssize_t c, d = self.d, rows_left = self.n - start
         choose_strip_rows(self.rows, start, self.n, self.order)
         load_strip(self.strip, self.X, d, self.rows)
         if self.offsets:
             self.load_offsets()
         if self.order:
-            self.score_grouped()
+            self.score_grouped(rows_left)
             return
         if self.kind == FULL_COVARIANCE:
             if d == 2:
-                self.full_distances(2)
+                self.full_distances(2, rows_left)
             elif d == 3:
-                self.full_distances(3)
+                self.full_distances(3, rows_left)
             else:
-                self.full_distances(d)
+                self.full_distances(d, rows_left)
         else:
             if self.kind == TIED_COVARIANCE:
-                self.whiten_strip()
+                self.whiten_strip(rows_left)
             axis_distances(
                 self.shares.columns, self.whitened if self.kind == TIED_COVARIANCE else self.strip,
                 d, self.means, self.whiteners if self.kind == DIAGONAL_COVARIANCE else NULL,

@@ -1,5 +1,6 @@
 # The sums of the M-step. With e = x - centre, a component's row of sums is
 #     sum r,  sum r e (d values),  sum r e e^T (the lower triangle by rows, or the diagonal).
+# Tied components need only the first two.
 # Centres lie near the means, so nothing cancels. Short runs are added up in `real`, and those
 # totals in double.
 #
@@ -10,8 +11,10 @@ cdef enum:
     PANEL = 2 * LANES  # features that a batch is cut into
 
 
-cdef inline Py_ssize_t moment_count(Py_ssize_t d, bint full) noexcept nogil:
-    return 1 + d + (d * (d + 1) // 2 if full else d)
+cdef inline Py_ssize_t moment_count(Py_ssize_t d, int kind) noexcept nogil:
+    if kind == TIED_COVARIANCE:
+        return 1 + d
+    return 1 + d + (d * (d + 1) // 2 if kind == FULL_COVARIANCE else d)
 
 
 cdef inline vec strip_dot(const vec* a, const vec* b, vec start) noexcept nogil:
@@ -23,7 +26,7 @@ cdef inline vec strip_sum(const vec* a, vec start) noexcept nogil:
 
 
 cdef inline void sum_strip_diagonal(
-    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares
+    vec* sums, const vec* strip, Py_ssize_t d, const real* centre, const vec* shares, bint squares
 ) noexcept nogil:
     cdef vec[DEPTH] r, e, weighted
     cdef Py_ssize_t a, u
@@ -31,10 +34,13 @@ cdef inline void sum_strip_diagonal(
     sums[0] = strip_sum(r, sums[0])
     for a in range(d):
         centre_column(e, strip + a * DEPTH, centre[a])
-        for u in range(DEPTH):
-            weighted[u] = r[u] * e[u]
-        sums[1 + a] = strip_sum(weighted, sums[1 + a])
-        sums[1 + d + a] = strip_dot(weighted, e, sums[1 + d + a])
+        if squares:
+            for u in range(DEPTH):
+                weighted[u] = r[u] * e[u]
+            sums[1 + a] = strip_sum(weighted, sums[1 + a])
+            sums[1 + d + a] = strip_dot(weighted, e, sums[1 + d + a])
+        else:
+            sums[1 + a] = strip_dot(r, e, sums[1 + a])
 
 
 cdef inline void sum_strip_full(
@@ -83,7 +89,7 @@ cdef inline void add_widened(double* sums, const real* values, Py_ssize_t count)
 
 cdef void sum_batch_diagonal(
     double* sums, const real** rows, const real* shares, Py_ssize_t count, Py_ssize_t d,
-    const real* centre, real* totals,
+    const real* centre, real* totals, bint squares,
 ) noexcept nogil:
     """Two rows by two vectors at a time. Needs d >= LANES and an even count."""
     cdef vec[2][2] first, second
@@ -107,7 +113,7 @@ cdef void sum_batch_diagonal(
         for u in range(2):
             store(totals + at[u], first[0][u] + first[1][u])
             store(totals + d + at[u], second[0][u] + second[1][u])
-    add_widened(sums + 1, totals, 2 * d)
+    add_widened(sums + 1, totals, 2 * d if squares else d)
 
 
 cdef inline void add_outer_tile(

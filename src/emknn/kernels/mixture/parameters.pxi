@@ -1,7 +1,50 @@
-# From sums to parameters, and from covariances to whiteners, in double. These are kernels because
-# on small data a dozen NumPy calls would cost more than the pass over the rows.
+# From sums to parameters, in double. These are kernels because on small data a dozen NumPy calls
+# would cost more than the pass over the rows.
 
 from libc.math cimport isfinite, sqrt
+
+
+def guess_means(const real[:, ::1] X, real[:, ::1] means):
+    """Each becomes the mean of a few rows from all over X; exact where a feature is constant."""
+    cdef Py_ssize_t n = X.shape[0], d = X.shape[1], count = min(n, 16), t, a
+    cdef real share = 1.0 / count
+    cdef const real* row
+    memcpy(&means[0, 0], &X[0, 0], d * sizeof(real))
+    for t in range(count):
+        row = &X[t * n // count, 0]
+        for a in range(d):
+            means[0, a] += share * (row[a] - X[0, a])
+    for t in range(1, means.shape[0]):
+        memcpy(&means[t, 0], &means[0, 0], d * sizeof(real))
+
+
+def share_centre(
+    const double[::1] weights, const real[:, ::1] means, const double[:, :] variances, bint tied,
+    real[:, ::1] centre,
+):
+    """centre (1, d) = the weighted mean of the means; exact in a feature where they agree.
+
+    Returns the largest ratio of a squared distance from it to a variance (k or 1, d or 1), in the
+    worst component or, if `tied`, on average; 0 if there are no variances.
+    """
+    cdef Py_ssize_t k = means.shape[0], d = means.shape[1], c, a
+    cdef double total = 0, worst = 0, shift, gap, variance, between, within
+    for c in range(k):
+        total += weights[c]
+    for a in range(d):
+        shift = between = within = 0
+        for c in range(k):
+            shift += weights[c] * (<double>means[c, a] - means[0, a])
+        centre[0, a] = means[0, a] + shift / total
+        for c in range(0 if variances is None else k):
+            gap = <double>means[c, a] - centre[0, a]
+            variance = variances[min(c, variances.shape[0] - 1), min(a, variances.shape[1] - 1)]
+            between, within = between + weights[c] * gap * gap, within + weights[c] * variance
+            if not tied and gap * gap > worst * variance:
+                worst = gap * gap / variance
+        if tied and between > worst * within:
+            worst = between / within
+    return worst
 
 
 cdef inline double second_moment(
@@ -12,21 +55,24 @@ cdef inline double second_moment(
 
 
 cdef void scale_floors(
-    double[::1] floors, const double* sums, bint full, const real[:, ::1] centres, double total
+    double[::1] floors, const double* sums, Py_ssize_t k, int kind, const real[:, ::1] centres,
+    double total,
 ) noexcept nogil:
     """Multiply each floor by min(1, the feature's variance over all rows). A feature that is
     constant to rounding has no scale, and takes the mean of the others' floors."""
-    cdef Py_ssize_t k = centres.shape[0], d = centres.shape[1], c, a, n_varying = 0
+    cdef Py_ssize_t d = centres.shape[1], width = moment_count(d, kind), c, a, n_varying = 0
+    cdef bint full = kind == FULL_COVARIANCE, own = centres.shape[0] > 1
     cdef const double* row
     cdef double mean, gap, variance, floor_total = 0
     for a in range(d):
         mean = variance = 0
         for c in range(k):
-            row = sums + c * moment_count(d, full)
-            mean += (row[0] * (<double>centres[c, a] - centres[0, a]) + row[1 + a]) / total
+            row = sums + c * width
+            mean += row[0] * (<double>centres[c * own, a] - centres[0, a]) + row[1 + a]
+        mean /= total
         for c in range(k):
-            row = sums + c * moment_count(d, full)
-            gap = <double>centres[c, a] - centres[0, a] - mean
+            row = sums + c * width
+            gap = <double>centres[c * own, a] - centres[0, a] - mean
             variance += second_moment(row, d, full, a) + gap * (2 * row[1 + a] + gap * row[0])
         variance /= total
         if variance > (2 * REAL_EPSILON * (centres[0, a] + mean)) ** 2:
@@ -54,21 +100,50 @@ cdef void add_scatter(
         second += a + 1
 
 
-cdef void subtract_between(
-    double* lower, const double* sums, const real[:, ::1] centres, double total, double* gap
+cdef double estimate_tied(
+    double* lower, const double* sums, Py_ssize_t k, Py_ssize_t d, const double* floors,
+    double* gap,
 ) noexcept nogil:
-    """Within-component covariance = total covariance - that of the components' means."""
-    cdef Py_ssize_t k = centres.shape[0], d = centres.shape[1], c, a, b
-    cdef const double* pooled = sums + k * moment_count(d, False)
+    """The total covariance less that of the components' means. Returns the cancellation."""
+    cdef const double* pooled = sums + k * (1 + d)
     cdef const double* row
+    cdef double weighted, cancellation = 0
+    cdef Py_ssize_t c, a, b
+    add_scatter(lower, pooled, d, 1 / pooled[0])
     for c in range(k):
-        row = sums + c * moment_count(d, False)
-        if row[0] > 0:
-            for a in range(d):
-                gap[a] = <double>centres[c, a] - centres[0, a] + row[1 + a] / row[0]
-                gap[a] -= pooled[1 + a] / pooled[0]
-                for b in range(a + 1):
-                    lower[a * d + b] -= row[0] / total * gap[a] * gap[b]
+        row = sums + c * (1 + d)
+        for a in range(d if row[0] > 0 else 0):
+            gap[a] = row[1 + a] / row[0] - pooled[1 + a] / pooled[0]
+        for a in range(d if row[0] > 0 else 0):
+            weighted = row[0] / pooled[0] * gap[a]
+            for b in range(a + 1):
+                lower[a * d + b] -= weighted * gap[b]
+    for a in range(d):
+        weighted = second_moment(pooled, d, True, a) / pooled[0]
+        if not isfinite(weighted):
+            return NAN
+        cancellation = max(cancellation, weighted / (max(0, lower[a * d + a]) + floors[a] + 1e-300))
+    return cancellation
+
+
+cdef double estimate_variances(
+    double* variances, const double* row, Py_ssize_t d, bint full, bint spherical,
+    const double* floors,
+) noexcept nogil:
+    """Of one component. Returns the cancellation: in the worst variance, or else in their sum."""
+    cdef double mass = row[0] if row[0] > 0 else INFINITY
+    cdef double square, floored, squares = 0, kept = 0, worst = 0
+    cdef Py_ssize_t a
+    for a in range(d):
+        square = second_moment(row, d, full, a) / mass
+        variances[a] = max(0, square - (row[1 + a] / mass) * (row[1 + a] / mass))
+        floored = variances[a] + floors[a] + 1e-300
+        squares, kept = squares + square, kept + floored
+        if square > worst * floored:
+            worst = square / floored
+    if not isfinite(squares + row[0]):
+        return NAN
+    return squares / kept if spherical else worst
 
 
 cdef void regularise(
@@ -76,165 +151,72 @@ cdef void regularise(
     double shrinkage,
 ) noexcept nogil:
     """Shrink towards a sphere, raise the diagonal, and fill in a square's upper triangle."""
-    cdef Py_ssize_t a, b, stride = d + 1 if square else 1
+    cdef Py_ssize_t a, b, top, stride = d + 1 if square else 1
     cdef double variance, sphere = 0
     for a in range(d):
         covariance[a * stride] = max(0, covariance[a * stride])
-        sphere += covariance[a * stride] / d
+        sphere += covariance[a * stride]
     for a in range(d):
-        variance = (1 - shrinkage) * covariance[a * stride] + shrinkage * sphere
+        variance = (1 - shrinkage) * covariance[a * stride] + shrinkage * sphere / d
         covariance[a * stride] = (1 + ridge) * variance + floors[a]
-        for b in range(a if square else 0):
-            covariance[a * d + b] *= 1 - shrinkage
-            covariance[b * d + a] = covariance[a * d + b]
+    for top in range(0, d if square else 0, 8):  # eight rows fill a cache line of the mirror image
+        for b in range(min(top + 8, d)):
+            for a in range(max(top, b + 1), min(top + 8, d)):
+                covariance[a * d + b] *= 1 - shrinkage
+                covariance[b * d + a] = covariance[a * d + b]
 
 
 def estimate_gaussians(
     const double[::1] all_sums, int summed_kind, const real[:, ::1] centres, int kind,
-    bint scaled, double ridge, double shrinkage, double[::1] floors, double[::1] weights,
-    real[:, ::1] means, double[:, :, ::1] covariances,
+    bint scaled, double ridge, double shrinkage, double least_weight, double[::1] floors,
+    double[::1] weights, real[:, ::1] means, double[:, :, ::1] covariances,
 ):
-    """Fill weights, means and (zeroed) covariances; if `scaled`, fit the floors to the data.
+    """Fill weights, means and (zeroed) covariances from sums about k centres or one; if `scaled`,
+    fit the floors to the data. The mean of an empty component is left as it is.
 
     Returns the total mass, and the cancellation: the largest ratio of a second moment to the
-    variance got from it. Both are NaN if a sum is not finite. An empty component stays put.
+    variance got from it. Both are NaN if a sum is not finite.
     """
-    cdef Py_ssize_t k = centres.shape[0], d = centres.shape[1], c, a
-    cdef bint full = summed_kind == FULL_COVARIANCE, tied = kind == TIED_COVARIANCE
-    cdef Py_ssize_t width = moment_count(d, full)
+    cdef Py_ssize_t k = means.shape[0], d = means.shape[1], c, a
+    cdef bint full = summed_kind == FULL_COVARIANCE, own = centres.shape[0] > 1
+    cdef Py_ssize_t width = moment_count(d, summed_kind)
     cdef const double* sums = &all_sums[0]
     cdef const double* row
     cdef Scratch scratch = Scratch()
     cdef double* variances = <double*>scratch.take(d * sizeof(double))
-    cdef double total = 0, cancellation = 0, mass, shift, square
-    cdef double* covariance = &covariances[0, 0, 0]
+    cdef double* covariance
+    cdef double total = 0, cancellation = 0, lost
     for c in range(k):
         total += sums[c * width]
-    if scaled:
-        scale_floors(floors, sums, full, centres, total)
+    if scaled and summed_kind == TIED_COVARIANCE:
+        scale_floors(floors, sums + k * width, 1, FULL_COVARIANCE, centres, total)
+    elif scaled:
+        scale_floors(floors, sums, k, summed_kind, centres, total)
     for c in range(k):
         row = sums + c * width
-        mass = row[0] if row[0] > 0 else INFINITY
-        weights[c] = max(row[0] / total, 1e-30)  # its logarithm must be finite
-        for a in range(d):
-            shift, square = row[1 + a] / mass, second_moment(row, d, full, a) / mass
-            if not isfinite(square + row[0]):
-                return NAN, NAN
-            means[c, a], variances[a] = centres[c, a] + shift, max(0, square - shift * shift)
-            cancellation = max(cancellation, square / (variances[a] + floors[a] + 1e-300))
+        weights[c] = max(row[0] / total, least_weight)
+        for a in range(d if row[0] > 0 else 0):
+            means[c, a] = centres[c * own, a] + row[1 + a] / row[0]
+        if summed_kind == TIED_COVARIANCE:
+            continue
+        covariance = &covariances[0 if kind == TIED_COVARIANCE else c, 0, 0]
+        lost = estimate_variances(
+            covariance if kind == DIAGONAL_COVARIANCE else variances, row, d, full,
+            kind == SPHERICAL_COVARIANCE, &floors[0],
+        )
+        if not lost >= 0:
+            return NAN, NAN
+        cancellation = max(cancellation, lost)
         if full and row[0] > 0:
-            add_scatter(&covariances[0 if tied else c, 0, 0], row, d, 1 / (total if tied else mass))
-        if kind == FULL_COVARIANCE:
-            regularise(&covariances[c, 0, 0], d, True, &floors[0], ridge, shrinkage)
-        elif not tied:
-            regularise(variances, d, False, &floors[0], 0, shrinkage)
+            add_scatter(covariance, row, d, 1 / (total if kind == TIED_COVARIANCE else row[0]))
+        if kind == SPHERICAL_COVARIANCE:
             for a in range(d):
-                if kind == DIAGONAL_COVARIANCE:
-                    covariances[c, 0, a] = variances[a]
-                else:
-                    covariances[c, 0, 0] += variances[a] / d
-    if summed_kind == TIED_COVARIANCE:
-        row = sums + k * width
-        add_scatter(covariance, row, d, 1 / total)
-        subtract_between(covariance, sums, centres, total, variances)
-        for a in range(d):
-            square = second_moment(row, d, True, a) / total
-            square /= max(0, covariance[a * d + a]) + floors[a] + 1e-300
-            cancellation = max(cancellation, square)
-    if tied:
-        regularise(covariance, d, True, &floors[0], ridge, shrinkage)
-    return total, cancellation
-
-
-cdef enum:
-    SWEEP = 8 * WIDE_LANES  # columns that an elimination keeps in registers
-
-
-cdef inline void eliminate(
-    double* out, const double* rows, Py_ssize_t stride, const double* factors, Py_ssize_t first,
-    Py_ssize_t last, double scale,
-) noexcept nogil:
-    """out = scale * (out - sum of factors[p] * rows[p] for p in [first, last)), SWEEP wide."""
-    cdef wide[8] rest
-    cdef Py_ssize_t p, u
-    for u in range(8):
-        rest[u] = load_wide(out + u * WIDE_LANES)
-    for p in range(first, last):
-        for u in range(8):
-            rest[u] -= splat_wide(factors[p]) * load_wide(rows + p * stride + u * WIDE_LANES)
-    for u in range(8):
-        store_wide(out + u * WIDE_LANES, rest[u] * splat_wide(scale))
-
-
-cdef double invert_cholesky(
-    const double* covariance, real* whitener, Py_ssize_t d, Py_ssize_t stride, double* upper,
-    double* inverse, double* factors,
-) noexcept nogil:
-    """W = L^-1 where C = L L^T; returns log det W, or NaN if C is not positive definite.
-
-    One sweep: row i of L^T and of W are rows i of C and of I, less the same combination of their
-    earlier rows, over the same pivot.
-    """
-    cdef Py_ssize_t i, p, part, at
-    cdef double pivot, log_det = 0
-    for i in range(d):
-        pivot = covariance[i * d + i]
-        for p in range(i):
-            factors[p] = upper[p * stride + i]
-            pivot -= factors[p] * factors[p]
-        if not 0 < pivot < INFINITY:
-            return NAN
-        pivot = 1 / sqrt(pivot)
-        log_det += log(pivot)
-        memcpy(upper + i * stride, covariance + i * d, d * sizeof(double))
-        memset(upper + i * stride + d, 0, (stride - d) * sizeof(double))
-        memset(inverse + i * stride, 0, stride * sizeof(double))
-        inverse[i * stride + i] = 1
-        for part in range((d + SWEEP - 1) // SWEEP):
-            at = part * SWEEP
-            if at + SWEEP > i:
-                eliminate(upper + i * stride + at, upper + at, stride, factors, 0, i, pivot)
-            if at <= i:
-                eliminate(inverse + i * stride + at, inverse + at, stride, factors, at, i, pivot)
-        for p in range(d):
-            whitener[i * d + p] = inverse[i * stride + p]
-    return log_det
-
-
-def factor_covariances(
-    const double[:, :, ::1] covariances, Py_ssize_t d, real[:, :, ::1] whiteners,
-    double[::1] log_dets,
-):
-    """Fill whiteners W, with W^T W = C^-1, and log det W. Returns whether every C allowed it."""
-    cdef Py_ssize_t c, a, width = covariances.shape[2]
-    cdef Py_ssize_t stride = (d + SWEEP - 1) // SWEEP * SWEEP + 8  # no power of two, for the cache
-    cdef bint square = covariances.shape[1] > 1
-    cdef Scratch scratch = Scratch()
-    cdef double* work = <double*>scratch.take(square * (2 * d + 1) * stride * sizeof(double))
-    cdef double scale, total = 0
-    with nogil:
-        for c in range(covariances.shape[0]):
-            if square:
-                log_dets[c] = invert_cholesky(
-                    &covariances[c, 0, 0], &whiteners[c, 0, 0], d, stride, work,
-                    work + d * stride, work + 2 * d * stride,
-                )
-            else:
-                log_dets[c] = 0
-                for a in range(width):
-                    whiteners[c, 0, a] = scale = 1 / sqrt(covariances[c, 0, a])
-                    log_dets[c] += log(scale) * (d // width)
-            total += log_dets[c]
-    return isfinite(total) != 0
-
-
-def are_whiteners(const real[:, :, ::1] stacked):
-    """Whether each has a positive diagonal, and only zeros above it."""
-    cdef Py_ssize_t c, a, b, height = stacked.shape[1], width = stacked.shape[2]
-    cdef bint wrong = False
-    for c in range(stacked.shape[0]):
-        for a in range(width):
-            wrong |= not 0 < stacked[c, a % height, a] < INFINITY
-            for b in range(a + 1, height):
-                wrong |= stacked[c, a, b] != 0
-    return not wrong
+                covariance[0] += variances[a] + floors[a]
+            covariance[0] /= d
+        elif kind != TIED_COVARIANCE:
+            regularise(covariance, d, full, &floors[0], ridge * full, shrinkage)
+    if summed_kind == TIED_COVARIANCE and total > 0:
+        cancellation = estimate_tied(&covariances[0, 0, 0], sums, k, d, &floors[0], variances)
+    if kind == TIED_COVARIANCE:
+        regularise(&covariances[0, 0, 0], d, True, &floors[0], ridge, shrinkage)
+    return (total if cancellation >= 0 else NAN), cancellation

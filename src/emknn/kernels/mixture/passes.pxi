@@ -23,15 +23,6 @@ def expect_rows(Expectation step, real[:, ::1] responsibilities, real[::1] log_l
     return sum_wide(total)
 
 
-cdef inline void clear_dead_columns(Shares* shares, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t c, i = 0
-    for c in range(k):
-        if i < shares.n_live and shares.live[i] == c:
-            i += 1
-        else:
-            fill_column(shares.columns + c * DEPTH, 0)
-
-
 def best_components(Expectation step, int64_t[::1] out):
     """Each row's likeliest component. Returns the total of their log terms."""
     cdef vec[DEPTH] ones, winners
@@ -71,7 +62,8 @@ def expect_and_sum(Expectation step, const real[::1] weights, MixtureSums sums):
 def sum_given(
     const real[:, ::1] responsibilities, const real[::1] weights, real negligible, MixtureSums sums
 ):
-    """The M-step's sums for given responsibilities. Returns 0, or NaN if any is not >= 0.
+    """The M-step's sums for given responsibilities. Returns 0, or NaN if any is not >= 0 or
+    a row that counts is not finite.
 
     Weighted responsibilities up to `negligible` may be left out.
     """
@@ -83,20 +75,28 @@ def sum_given(
     cdef Py_ssize_t[STRIP] rows
     cdef StripOfX strip = StripOfX(&rows[0], take_columns(scratch, sums.each.d), False)
     cdef Shares shares
+    cdef double total = 0
     reserve_shares(&shares, scratch, k)
     fill_column(bound, negligible)
+    if sums.product is not None:
+        sums.product.given = &responsibilities[0, 0]
     with nogil:
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
-            load_row_weights(row_weights, given, rows, n - start)
             load_strip(shares.columns, &responsibilities[0, 0], k, rows)
             for c in range(k):
                 for u in range(DEPTH):
                     valid = valid & less_equal(splat(0), shares.columns[c * DEPTH + u])
-                    shares.columns[c * DEPTH + u] = shares.columns[c * DEPTH + u] * row_weights[u]
+            if given or start + STRIP > n:
+                load_row_weights(row_weights, given, rows, n - start)
+                for c in range(k * DEPTH):
+                    shares.columns[c] = shares.columns[c] * row_weights[c % DEPTH]
             find_live(&shares, k, bound)
             strip.loaded = False
             sums.add(&shares, &strip)
             start += STRIP
         sums.finish()
-    return NAN if mask_bits(~valid) else 0.0
+    for c in range(k):
+        for u in range(1 + sums.each.d):
+            total += sums.each.sums[c * sums.each.width + u]
+    return NAN if mask_bits(~valid) else 0 * total
