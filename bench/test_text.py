@@ -11,17 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.semi_supervised import SelfTrainingClassifier
-from text_protocol import CORPORA, corpus, dense, hide_labels, peer_vectorizer
+from text_protocol import CORPORA, as_accurate, corpus, dense, hide_labels, peer_vectorizer, spliced
 from threadpoolctl import threadpool_limits
 
 from emknn import EMKNNClassifier, KNeighborsClassifier, TextClassifier, TextVectorizer
-
-
-def as_accurate(truth, slack):
-    def agree(ours, theirs):
-        assert (ours == truth).mean() >= (theirs == truth).mean() - slack
-
-    return agree
 
 
 @pytest.mark.parametrize("name", ["20ng", "zh_titles", "agnews"])
@@ -89,14 +82,9 @@ def test_predict_on_dense_vectors(race, name):
 
 
 def test_ten_times_the_documents(report):
-    """A document is the start of one message and the end of another of its class."""
-    texts, y = corpus("20ng").texts[0], corpus("20ng").labels[0]
-    rng, by_class = np.random.default_rng(0), [np.flatnonzero(y == c) for c in range(20)]
     costs = []
     for n in (20_000, 200_000):
-        labels = np.arange(n) % 20
-        pairs = [rng.choice(by_class[label], 2) for label in labels]
-        documents = [f"{texts[a][:600]} {texts[b][-600:]}" for a, b in pairs]
+        documents, labels = spliced("20ng", 1200, n)
         few = hide_labels(labels, 5, 0)
         model, seconds, peak = measure(lambda d=documents, f=few: TextClassifier().fit(d, f))
         right = (model.transduction_ == labels).mean()

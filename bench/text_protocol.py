@@ -85,6 +85,16 @@ class Corpus:
 corpus = cache(Corpus)
 
 
+def spliced(name, characters, n):
+    """n documents and their classes. Each is the start of one text and the end of another."""
+    texts, y = corpus(name).texts[0], corpus(name).labels[0]
+    by_class, sizes, half = np.argsort(y, kind="stable"), np.bincount(y), characters // 2
+    labels = np.arange(n) % len(sizes)
+    places = np.random.default_rng(0).integers(sizes[labels], size=(2, n))
+    pairs = by_class[places + (sizes.cumsum() - sizes)[labels]].tolist()
+    return [f"{texts[a][:half]} {texts[b][-half:]}" for a, b in zip(*pairs, strict=True)], labels
+
+
 @cache
 def dense(name):
     """Vectors and labels, split 70/30 at random."""
@@ -154,6 +164,16 @@ PEERS = {
     "Poisson learning": lambda data, y: poisson_learning(data.graphs, y),
     "EM naive Bayes": lambda data, y: em_naive_bayes(data.tfidf, y),
 }
+
+
+def as_accurate(truth, slack):
+    """The check of a race between two sets of labels, or of probabilities."""
+
+    def agree(*answers):
+        ours, theirs = (np.mean((a.argmax(1) if a.ndim > 1 else a) == truth) for a in answers)
+        assert ours >= theirs - slack
+
+    return agree
 
 
 def calibration_error(shares, truth):
