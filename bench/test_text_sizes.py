@@ -163,7 +163,9 @@ def test_a_million_rows(report, kind):
     """No peer: LabelSpreading's search takes many minutes here."""
     X, y = (documents if kind in TEXTS else vectors).__wrapped__(kind, MILLION)
     model = (emknn.TextClassifier if kind in TEXTS else emknn.EMKNNClassifier)()
-    costs = [measure(call) for call in (partial(model.fit, X, few_of(y)), partial(model.predict, X))]
+    costs = [
+        measure(call) for call in (partial(model.fit, X, few_of(y)), partial(model.predict, X))
+    ]
     right = np.mean(costs[1][0] == y)
     each = (f"{seconds:.1f} s, {peak / 1e6:.0f} MB" for _, seconds, peak in costs)
     report("a million rows, {}: fit {}; predict {}; {:.1%} right".format(kind, *each, right))

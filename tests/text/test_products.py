@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, random_array
 
+from emknn.backend.checks import csr_parts
 from emknn.backend.text import latent_vectors, telling_terms
 from emknn.backend.text.evidence import term_evidence
 from emknn.backend.text.latent import latent_axes
-from emknn.backend.text.products import Operator
+from emknn.backend.text.products import Operator, SparseRows
 
 
 def sparse(shape, density, dtype=np.float32):
@@ -19,6 +20,9 @@ def test_sparse_product_at_every_tile_edge(build, dtype):
         dense = rng.normal(size=(40, width))
         np.testing.assert_allclose(Operator(X) @ dense, X.toarray() @ dense, atol=1e-5)
         np.testing.assert_allclose(Operator(X).T @ dense[:30], X.T @ dense[:30], atol=1e-5)
+        dense = dense.astype(dtype)
+        blend = SparseRows(*csr_parts(X), None).times(dense, dense[:30].copy(), 2, -0.5)
+        np.testing.assert_allclose(blend, 2 * X @ dense - 0.5 * dense[:30], atol=1e-5)
 
 
 @pytest.mark.parametrize("X", [sparse((3000, 900), 0.1), sparse((3000, 900), 0.1).toarray()])
@@ -29,11 +33,11 @@ def test_threads_change_nothing(X):
     assert all((one == other).all() for other in others)
 
 
-@pytest.mark.parametrize("shape", [(200, 60), (60, 200)])
+@pytest.mark.parametrize("shape", [(200, 60), (60, 200), (15, 200)])
 def test_latent_axes_are_the_singular_vectors(shape):
     rng = np.random.default_rng(0)
     left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
-    X = ((left * 0.8 ** np.arange(60)) @ right).astype(np.float32)
+    X = ((left * 0.8 ** np.arange(min(shape))) @ right).astype(np.float32)
     axes = latent_axes(Operator(X), 5, rng)
     np.testing.assert_allclose(abs(right[:5] @ axes), np.eye(5), atol=1e-2)
 

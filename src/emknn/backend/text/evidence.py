@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from emknn.backend.checks import as_csr
+from emknn.backend.text.scores import centred
 
 
 def term_evidence(masses: NDArray, smoothing: float) -> NDArray:
@@ -18,11 +19,7 @@ def term_evidence(masses: NDArray, smoothing: float) -> NDArray:
     n_terms, n_classes = masses.shape
     totals = np.maximum(np.ones(n_terms, masses.dtype) @ masses, 1e-20)
     n_used = int(np.count_nonzero(masses @ np.ones(n_classes, masses.dtype)))
-    logs = masses * (n_used / smoothing / totals)
-    logs += 1
-    np.log(logs, out=logs)
-    logs -= logs @ np.full((n_classes, 1), 1 / n_classes, logs.dtype)
-    return logs
+    return centred(np.log(1 + masses * (n_used / smoothing / totals)))
 
 
 def telling_terms(X: Any, groups: Any, n_groups: int, n: int = 10) -> NDArray:

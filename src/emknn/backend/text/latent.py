@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.checks import as_count, as_csr
+from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.neighbors.rows import unit_rows
 from emknn.backend.text.products import Operator
 from emknn.backend.threads import single_threaded_blas
@@ -24,10 +24,13 @@ def _whitener(tall: NDArray) -> NDArray:
 def latent_axes(X: Operator, n_components: int, rng: np.random.Generator) -> NDArray:
     """Orthonormal columns, (d, at most n_components). All of X zero gives one zero column."""
     n, d = X.shape
-    width = min(n_components + _SPARE_DIRECTIONS, n, d)
-    span = X.T @ (rng.random((n, width), np.float32) - np.float32(0.5))
+    width = n_components + _SPARE_DIRECTIONS
     with single_threaded_blas():
-        for _ in range(_POWER_STEPS):
+        if n <= width:  # the rows themselves are few enough to be the span, which is then exact
+            span = X.matrix.T.toarray() if is_sparse(X.matrix) else X.matrix.T
+        else:
+            span = X.T @ (rng.random((n, min(width, d)), np.float32) - np.float32(0.5))
+        for _ in range(_POWER_STEPS * (n > width)):
             if d <= n:  # orthonormalise on whichever side is shorter
                 span = span @ _whitener(span)
             image = X @ span

@@ -23,44 +23,49 @@ def cut_by_cost(running_cost: NDArray, cost: float) -> list[slice]:
     return [slice(*ends) for ends in pairwise(sorted({0, *edges.tolist(), len(running_cost)}))]
 
 
+class SparseRows:
+    """The three arrays of a CSR matrix, as the kernel takes them."""
+
+    def __init__(
+        self, starts: NDArray, columns: NDArray, values: NDArray, n_jobs: int | None
+    ) -> None:
+        self.starts, self.columns, self.values, self.n_jobs = starts, columns, values, n_jobs
+
+    def times(self, dense: NDArray, out: NDArray, scale: float = 1, keep: float = 0) -> NDArray:
+        """out = scale * self @ dense + keep * out. The caller answers for shapes and dtypes."""
+        build = kernels(dense.dtype)
+
+        def multiply(rows: slice) -> None:
+            starts = self.starts[rows.start : rows.stop + 1]
+            build.sparse_times_dense(
+                starts, self.columns, self.values, dense, scale, keep, out[rows]
+            )
+
+        if out.size:
+            blocks = cut_by_cost(self.starts[1:], _PRODUCTS_PER_BLOCK // max(16, out.shape[1]) + 1)
+            run_blocks(multiply, blocks, self.n_jobs)
+        return out
+
+
 class Operator:
     """A checked matrix, (n, d), ready for many of `operator @ dense` and `operator.T @ dense`."""
 
     def __init__(self, matrix: Any, n_jobs: int | None = None) -> None:
         self.matrix, self.shape, self.n_jobs = matrix, matrix.shape, n_jobs
-        self._parts = csr_parts(matrix) if is_sparse(matrix) else None
+        self._rows = SparseRows(*csr_parts(matrix), n_jobs) if is_sparse(matrix) else None
 
     @cached_property
     def T(self) -> "Operator":
-        return Operator(self.matrix.T.tocsr() if self._parts else self.matrix.T, self.n_jobs)
+        return Operator(self.matrix.T.tocsr() if self._rows else self.matrix.T, self.n_jobs)
 
     def __matmul__(self, dense: NDArray) -> NDArray:
         if dense.shape[0] != self.shape[1]:
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
         dense = contiguous(dense, self.matrix.dtype)
-        return self._sparse_product(*self._parts, dense) if self._parts else self._product(dense)
-
-    def _product(self, dense: NDArray) -> NDArray:
-        out = np.empty((self.shape[0], dense.shape[1]), dense.dtype)
+        out = aligned_empty((self.shape[0], dense.shape[1]), dense.dtype)
+        if self._rows:
+            return self._rows.times(dense, out)
         blocks = cut(len(out), max(128, 8 * _PRODUCTS_PER_BLOCK // max(1, dense.size)))
         with single_threaded_blas():
             run_blocks(lambda b: np.matmul(self.matrix[b], dense, out=out[b]), blocks, self.n_jobs)
         return out
-
-    def _sparse_product(
-        self, starts: NDArray, columns: NDArray, values: NDArray, dense: NDArray
-    ) -> NDArray:
-        build, width = kernels(dense.dtype), dense.shape[1]
-        if width < build.lanes:
-            padded = np.zeros((len(dense), build.lanes), dense.dtype)
-            padded[:, :width] = dense
-            dense = padded
-        out = aligned_empty((self.shape[0], dense.shape[1]), dense.dtype)
-
-        def multiply(rows: slice) -> None:
-            block_starts = starts[rows.start : rows.stop + 1]
-            build.sparse_times_dense(block_starts, columns, values, dense, out[rows])
-
-        blocks = cut_by_cost(starts[1:], _PRODUCTS_PER_BLOCK // dense.shape[1] + 1)
-        run_blocks(multiply, blocks, self.n_jobs)
-        return np.ascontiguousarray(out[:, :width])

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 import emknn
 from emknn.backend.text import latent_vectors
+from emknn.backend.text.graph import Graph
 from emknn.command.inputs.dataset import Dataset
 from emknn.command.jobs import Settings
-from emknn.estimators.method.graph import Graph
 
 TEXT_DIMENSIONS = 50
 GRAPH_NEIGHBOURS = 10

@@ -7,8 +7,8 @@ import chardet
 from emknn.command.console import Refusal
 
 SAMPLE_BYTES = 16_000_000
-_READ = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_READ += ("gb18030", "big5hkscs", "cp932")
+_READ = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_READ += ["cp1252", "gb18030", "big5hkscs", "cp932"]
 _ASKED_ABOUT = "cp949"  # Korean would pass for Chinese if left out, and a few Chinese words for it
 # Set on English files with a few words or signs of each encoding: see docs/benchmarks/command.md.
 _RIVAL_SHARE, _LEAST_CONFIDENCE, _TELLING_BYTES = 0.5, 0.02, 60

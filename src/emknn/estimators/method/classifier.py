@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.partitions import as_dask_array, is_dask
 from emknn.backend.threads import single_threaded_blas
+from emknn.estimators.inputs import accept_rows
 from emknn.estimators.labels import encode_labels
 from emknn.estimators.method.rows import Scaling, each_row
 from emknn.estimators.method.settings import Settings, check_settings
@@ -156,12 +157,10 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
 
     def _accept(self, X: Any, reset: bool = False) -> Any:
         """Check the shape and feature names. Values are checked block by block."""
-        if is_dask(X) or is_sparse(X):
-            if len(X.shape) != 2:
-                raise ValueError(f"X must be 2-D, (rows, features), got shape {X.shape}")
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_dask_array(X) if is_dask(X) else as_csr(X, dtype=np.float32)
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+        X = accept_rows(self, X, reset, sparse=True)
+        if is_sparse(X):
+            return as_csr(X, dtype=np.float32)
+        return as_dask_array(X) if is_dask(X) else X
 
     def _fit_vectors(
         self, X: Any, classes: NDArray, codes: NDArray, announce: Callable[[str], Any]
@@ -189,7 +188,10 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         self._voters = self._index_prototypes()
 
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        seed = self.random_state
+        if not isinstance(seed, int):
+            seed = check_random_state(seed).randint(2**31)
+        return np.random.default_rng(seed)
 
     @property
     def prototype_labels_(self) -> NDArray:

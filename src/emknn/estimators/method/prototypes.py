@@ -12,76 +12,38 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from emknn.backend.checks import is_sparse
-from emknn.backend.neighbors import knn
 from emknn.backend.partitions import Partitions
-from emknn.backend.threads import run_blocks
-from emknn.estimators.method.rows import Scaling, each_row, row_blocks
+from emknn.backend.text.centres import Centres, sum_by_group
+from emknn.estimators.method.rows import Scaling, each_row, rank_in_class, row_blocks
 from emknn.estimators.method.settings import Settings
 
 _LLOYD_STEPS = 2
 
 
-def nearest(centres: NDArray, rows: NDArray, n_jobs: int | None) -> tuple[NDArray, NDArray]:
-    """Each row's distance to its nearest centre, and that centre's number."""
-    distances, numbers = knn(centres, rows, k=1, n_jobs=n_jobs)
-    return distances[:, 0], numbers[:, 0]
-
-
-def membership(groups: NDArray, n_groups: int, weights: NDArray) -> Any:
-    """(n_groups, n) CSR that sums rows by group. A negative group is none."""
-    rows = np.argsort(groups, kind="stable")
-    starts = groups[rows].searchsorted(np.arange(n_groups + 1))
-    rows = rows[starts[0] :]
-    parts = weights[rows], rows.astype(np.int32), (starts - starts[0]).astype(np.int32)
-    return csr_array(parts, (n_groups, len(groups)))
-
-
-def lloyd(
-    rows: NDArray, centres: NDArray, weights: NDArray, steps: int, n_jobs: int | None
-) -> NDArray:
-    """Weighted k-means from `centres`. One that loses all its rows stays where it is."""
-    centres = centres.copy()
-    for _ in range(steps):
-        members = membership(nearest(centres, rows, n_jobs)[1], len(centres), weights)
-        masses = members @ np.ones((len(rows), 1), rows.dtype)
-        np.divide(members @ rows, masses, out=centres, where=masses > 0)
-    return centres
-
-
 def class_centres(
-    latent: NDArray, labels: NDArray, n_classes: int, settings: Settings, rng: np.random.Generator
-) -> list[NDArray]:
+    latent: NDArray, labels: NDArray, settings: Settings, rng: np.random.Generator
+) -> Centres:
     """For each class, its clusters' centres, then the rows that lie farthest from any of them."""
-    order = rng.permutation(len(labels))
-
-    def cluster(label: int) -> NDArray:
-        rows = latent[order[labels[order] == label]]
-        count = -(-len(rows) // (settings.rows_per_prototype or len(rows)))
-        weights = np.ones(len(rows), rows.dtype)
-        centres = lloyd(rows, rows[:count], weights, _LLOYD_STEPS, settings.n_jobs)
-        if n_outliers := int(settings.outlier_share * len(rows)):
-            distances = nearest(centres, rows, settings.n_jobs)[0]
-            centres = np.vstack([centres, rows[np.argsort(-distances, kind="stable")[:n_outliers]]])
+    rows = rng.permutation(np.flatnonzero(labels >= 0))
+    rows = rows[labels[rows].argsort(kind="stable")]
+    latent, labels = latent[rows], labels[rows]
+    ranks, sizes = rank_in_class(labels), np.bincount(labels)[labels]
+    first = ranks * (settings.rows_per_prototype or len(rows)) < sizes
+    centres = Centres(latent[first], labels[first]).moved(
+        latent, labels, np.ones(len(rows)), _LLOYD_STEPS, settings.n_jobs
+    )
+    outlying = ranks + 1 <= settings.outlier_share * sizes
+    if not outlying.any():
         return centres
+    outliers = np.lexsort((-centres.nearest(latent, labels, settings.n_jobs)[1], labels))[outlying]
+    codes = np.concatenate([centres.codes, labels[outliers]])
+    order = codes.argsort(kind="stable")
+    return Centres(np.vstack([centres.vectors, latent[outliers]])[order], codes[order])
 
-    return run_blocks(cluster, range(n_classes), settings.n_jobs if latent.size > 1 << 15 else 1)
 
-
-def _assign(
-    centres: list[NDArray], n_jobs: int | None, latent: NDArray, labels: NDArray
-) -> NDArray:
-    """(n, 2): each row's cluster (-1 if it has no class) and its distance from the centre."""
-    found = np.full((len(labels), 2), -1.0)
-    firsts = np.cumsum([0, *map(len, centres)])
-
-    def assign(label: int) -> None:
-        rows = np.flatnonzero(labels == label)
-        distances, numbers = nearest(centres[label], latent[rows], n_jobs)
-        found[rows, 0], found[rows, 1] = numbers + firsts[label], distances
-
-    present = np.unique(labels[labels >= 0]).tolist()
-    run_blocks(assign, present, n_jobs if latent.size > 1 << 15 else 1)
-    return found
+def _assign(centres: Centres, n_jobs: int | None, latent: NDArray, labels: NDArray) -> NDArray:
+    """(n, 2): each row's cluster (-1 if it has no class) and squared distance from the centre."""
+    return np.column_stack(centres.nearest(latent, labels, n_jobs))
 
 
 class Sums(NamedTuple):
@@ -115,16 +77,23 @@ def sum_rows(
     X: Any, places: NDArray, shares: NDArray, m: int, counts: bool, first_row: int = 0
 ) -> Sums:
     """The sums of scaled rows, given their `places` from _assign and their class distributions."""
-    clusters = places[:, 0].astype(np.intp)
-    placed = np.flatnonzero(clusters >= 0)
-    members = membership(clusters, m, shares.max(axis=1).astype(X.dtype if is_sparse(X) else float))
+    clusters, weights = places[:, 0].astype(np.int64), shares.max(axis=1)
+    rows = np.flatnonzero(clusters >= 0)
+    own, distances = clusters[rows], places[rows, 1]
+    if is_sparse(X):
+        members = csr_array(
+            (weights[rows], (own.astype(np.int32), rows.astype(np.int32))), (m, len(clusters))
+        )
+        vectors, masses = members @ X, np.bincount(own, weights[rows], m)
+    else:
+        vectors, masses = sum_by_group(X, clusters, m, weights)
     term_masses = X.T @ (shares * (clusters >= 0)[:, None]) if counts else 0
-    placed = placed[np.argsort(places[placed, 1], kind="stable")]
-    present, first = np.unique(clusters[placed], return_index=True)
-    central_rows, distances = np.zeros(m, np.intp), np.full(m, np.inf)
-    central_rows[present], distances[present] = placed[first] + first_row, places[placed[first], 1]
-    sizes = np.diff(members.indptr).astype(np.intp)
-    return Sums(members @ X, members.sum(axis=1), sizes, term_masses, central_rows, distances)
+    least, central_rows = np.full(m, np.inf), np.full(m, len(clusters))
+    np.minimum.at(least, own, distances)
+    central = distances == least[own]
+    np.minimum.at(central_rows, own[central], rows[central])
+    sizes = np.bincount(own, minlength=m)
+    return Sums(vectors, masses, sizes, term_masses, central_rows + first_row, least)
 
 
 def _sum_partition(
@@ -139,10 +108,10 @@ def _sum_partition(
 
 
 def gather_clusters(
-    X: Any, scaling: Scaling, latent: Any, labels: Any, shares: Any, centres: list[NDArray],
+    X: Any, scaling: Scaling, latent: Any, labels: Any, shares: Any, centres: Centres,
     counts: bool, n_jobs: int | None,
 ) -> tuple[Any, Sums]:  # fmt: skip
     """Every row's place (see _assign), and the clusters' sums."""
     places = each_row(partial(_assign, centres, n_jobs), latent, labels, dtype=float, width=2)
-    add_up = partial(_sum_partition, scaling, sum(map(len, centres)), counts)
+    add_up = partial(_sum_partition, scaling, len(centres.codes), counts)
     return places, Partitions(X, places, shares).merge(add_up, Sums.merge)

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import as_count, is_sparse
+from emknn.backend.mixture import Rows
+from emknn.backend.text.centres import Centres
+from emknn.backend.text.graph import Graph, without_commonest
 from emknn.backend.threads import single_threaded_blas
-from emknn.estimators.method.graph import Graph, without_commonest
-from emknn.estimators.method.prototypes import lloyd, nearest
 from emknn.estimators.method.rows import Projection, checked, choose_sample, unit
 from emknn.estimators.method.settings import Settings
+from emknn.estimators.mixture.starts import seed_centres
 
 _LLOYD_STEPS = 8
 
@@ -22,13 +24,11 @@ def representatives(
     rows = np.flatnonzero(need > 0)
     if len(rows) <= n:
         return rows[np.argsort(-need[rows], kind="stable")]
-    latent, need = latent[rows], need[rows].astype(latent.dtype)
-    from sklearn.cluster import kmeans_plusplus  # slow to import
-
-    latent = latent - latent[0]
-    centres, _ = kmeans_plusplus(latent, n, sample_weight=need, random_state=rng.integers(2**31))
-    centres = lloyd(latent, centres, need, _LLOYD_STEPS, n_jobs)
-    distances, clusters = nearest(centres, latent, n_jobs)
+    latent, need, one_class = latent[rows] - latent[0], need[rows], np.zeros(len(rows), np.int64)
+    state = np.random.RandomState(rng.integers(2**31))
+    centres = Centres(seed_centres(Rows(latent, need, n_jobs=n_jobs), n, state), one_class[:n])
+    centres = centres.moved(latent, one_class, need, _LLOYD_STEPS, n_jobs)
+    clusters, distances = centres.nearest(latent, one_class, n_jobs)
     masses = np.bincount(clusters, need)
     order = np.lexsort((distances, clusters, -masses[clusters]))
     leads = np.append(True, np.diff(clusters[order]) != 0)

@@ -118,13 +118,13 @@ class Training:
         self.distributions = shares = _kept(labelling.distributions)
         labels = each_row(_best_class, shares, labelling.reached, dtype=np.intp)
         centres = class_centres(
-            self.sample_latent, self._of_sample(labels), self.n_classes, self.settings, self.rng
+            self.sample_latent, self._of_sample(labels), self.settings, self.rng
         )
         self.places, self.sums = gather_clusters(
             self.X, self.pending, self.latent, labels, shares, centres, self.counts,
             self.settings.n_jobs,
         )  # fmt: skip
-        self.cluster_codes = np.arange(self.n_classes).repeat([len(some) for some in centres])
+        self.cluster_codes = centres.codes
         self.prototypes, self.evidence = self._summarise(self.sums)
         self.spacing = typical_spacing(self.prototypes, self.metric, self.settings.n_jobs)
 

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.neighbors import knn, knn_scores
+from emknn.backend.neighbors import knn
 from emknn.backend.neighbors.metrics import resolve_metric
 from emknn.backend.neighbors.search import NeighborIndex
+from emknn.backend.text.scores import fit_weights, softmax, vote_shares
 from emknn.backend.text.similarity import EvidenceIndex
-from emknn.estimators.method.blend import fit_weights, softmax
 from emknn.estimators.method.rows import unit
 from emknn.estimators.method.settings import Settings
 
-_EXPECTED_WEIGHTS = np.array([2.0, 2.0, 2.0])
-_WEIGHT_DOUBT = 1.5
+_EXPECTED_WEIGHT, _WEIGHT_DOUBT = 2.0, 1.5
 
 
 def typical_spacing(prototypes: Any, metric: str, n_jobs: int | None) -> float:
@@ -58,11 +57,8 @@ class Voters:
     def shares(self, X: Any, settings: Settings) -> tuple[NDArray, NDArray]:
         """Each class's share of the summed similarities (n, classes), and the best one (n, 1)."""
         similarities, numbers = self.nearest(X, settings)
-        best = similarities[:, :1]
-        weights = (similarities / np.where(best > 0, best, 1)) ** settings.sharpness
-        weights[:, 0] = 1
-        weights /= weights.sum(axis=1, keepdims=True)
-        return knn_scores(weights, self.codes[numbers], self.n_classes), best
+        shares = vote_shares(similarities, self.codes[numbers], self.n_classes, settings.sharpness)
+        return shares, similarities[:, :1]
 
 
 def _views(shares: NDArray, best: NDArray) -> NDArray:
@@ -73,7 +69,7 @@ def _views(shares: NDArray, best: NDArray) -> NDArray:
 
 def calibrate_vote(shares: NDArray, best: NDArray, targets: NDArray) -> NDArray:
     """Weights for `probabilities`, from the votes on rows that the prototypes were made without."""
-    return fit_weights(_views(shares, best), targets, _EXPECTED_WEIGHTS, _WEIGHT_DOUBT)
+    return fit_weights(_views(shares, best), targets, _EXPECTED_WEIGHT, _WEIGHT_DOUBT)
 
 
 def probabilities(
