@@ -1,6 +1,6 @@
 """Whole fits, scoring, the step functions, and the searches for better optima."""
 
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -63,12 +63,25 @@ def test_default_fit(race, report, load, name):
     race(partial(fits, GaussianMixture), peers, compare_scores(report, X, 1e-3), target, len(SEEDS))
 
 
-@cache
-def fitted_pair(kind, n):
+@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_tiny_fit(race, report, kind, start):
+    X = oracle.blobs(100, 3, 2, 5.0)[0]
+
+    def fits(estimator):
+        settings = {"covariance_type": kind, "init_params": start}
+        return [estimator(2, random_state=seed, **settings).fit(X) for seed in SEEDS]
+
+    peers = {"scikit-learn": partial(fits, Reference)}
+    race(partial(fits, GaussianMixture), peers, compare_scores(report, X, 1e-3), "1x", len(SEEDS))
+
+
+@lru_cache(4)
+def fitted_pair(kind, n, d=16, k=16):
     """Rows in clusters that touch, and the same model in both libraries."""
-    X = oracle.blobs(max(n, 2000), 16, 16, 1.0)[0]
+    X = oracle.blobs(max(n, 2000), d, k, 4 / d**0.5)[0]
     settings = {"covariance_type": kind, "max_iter": 2, "random_state": 0, "reg_covar": 1e-6}
-    return X[:n], *(cls(16, **settings).fit(X[:2000]) for cls in (GaussianMixture, Reference))
+    return X[:n], *(cls(k, **settings).fit(X[:2000]) for cls in (GaussianMixture, Reference))
 
 
 close = partial(assert_allclose, atol=1e-8)
@@ -83,12 +96,37 @@ def test_scoring(race, n, kind, method):
     race(partial(getattr(ours, method), X), peers, close, "5x" if n > 100 else "1x")
 
 
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize("n", [1, 10, 100])
+def test_scoring_wide_rows(race, n, kind):
+    X, ours, theirs = fitted_pair(kind, n, 400, 5)
+    race(partial(ours.score_samples, X), {"scikit-learn": partial(theirs.score_samples, X)}, close)
+
+
 @pytest.mark.parametrize("kind", oracle.KINDS)
-def test_e_step(race, kind):
+@pytest.mark.parametrize("n", [100, 100_000])
+def test_sample(race, n, kind):
+    _, ours, theirs = fitted_pair(kind, n)
+
+    def agree(a, b):
+        assert_allclose(a[0].std(axis=0), b[0].std(axis=0), atol=8 / n**0.5)
+
+    race(partial(ours.sample, n), {"scikit-learn": partial(theirs.sample, n)}, agree)
+
+
+each_step_shape = pytest.mark.parametrize(
+    ("n", "d", "k"), [(100_000, 16, 16), (100, 21, 9), (10_000, 21, 9), (1_000_000, 21, 9)]
+)
+
+
+@pytest.mark.parametrize("kind", oracle.KINDS)
+@each_step_shape
+def test_e_step(race, n, d, k, kind):
     """scikit-learn has no public E-step; predict_proba is that and one exp."""
-    X, _, theirs = fitted_pair(kind, 100_000)
+    X, _, theirs = fitted_pair(kind, n, d, k)
     ours = partial(emknn.e_step, X, theirs.weights_, theirs.means_, theirs.covariances_, kind)
-    race(lambda: ours()[0], {"scikit-learn": partial(theirs.predict_proba, X)}, close, "5x")
+    peers = {"scikit-learn": partial(theirs.predict_proba, X)}
+    race(lambda: ours()[0], peers, close, "5x" if d == 16 else "1x")
 
 
 def m_step_by_products(X, shares, kind):
@@ -105,11 +143,12 @@ def m_step_by_products(X, shares, kind):
 
 
 @pytest.mark.parametrize("kind", oracle.KINDS)
-def test_m_step(race, kind):
-    X, ours, _ = fitted_pair(kind, 100_000)
+@each_step_shape
+def test_m_step(race, n, d, k, kind):
+    X, ours, _ = fitted_pair(kind, n, d, k)
     arguments = X, ours.predict_proba(X), kind
     peers = {"scikit-learn's formulas": partial(m_step_by_products, *arguments)}
-    race(lambda: emknn.m_step(*arguments)[2], peers, close, "5x")
+    race(lambda: emknn.m_step(*arguments)[2], peers, close, "5x" if d == 16 else "1x")
 
 
 @pytest.mark.parametrize("name", SMALL_CASES)

@@ -99,6 +99,12 @@ def test_overlapping(race, report, shape, kind, dtype):
         report(f"    {speed / 1e9:.0f} GFLOP/s: {speed / peak:.0%} of BLAS's {peak / 1e9:.0f}")
 
 
+@pytest.mark.parametrize("kind", ["diag", "full"])
+@pytest.mark.parametrize("shape", [(100, 11, 5), (10_000, 9, 2), (30_000, 50, 1)], ids=name_of)
+def test_little_work(race, shape, kind):
+    run(race, shape, kind, True, np.float64, "1x", with_reference=True)
+
+
 @pytest.mark.parametrize("kind", ["tied", "spherical"])
 @pytest.mark.parametrize("shape", MAIN_SHAPES[:3], ids=name_of)
 def test_other_covariances(race, shape, kind):

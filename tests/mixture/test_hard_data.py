@@ -80,15 +80,17 @@ def test_float32_too_small_to_square_is_refused():
 
 
 @each_kind
-@pytest.mark.parametrize("seed", range(5))
-def test_random_start_leaves_its_plateau(kind, seed):
-    labels = np.arange(200) % 2
-    X = NOISE[:, :2] + 20 * labels[:, None]
-    model = GaussianMixture(2, covariance_type=kind, init_params="random", random_state=seed)
-    assert adjusted_rand_score(labels, model.fit_predict(X)) == 1
+@pytest.mark.parametrize(("n", "d"), [(20, 2), (200, 2), (200, 10), (200, 50)])
+def test_random_start_leaves_its_plateau(kind, n, d):
+    labels = np.arange(n) % 2
+    for seed in range(5):
+        X = np.random.default_rng(seed).standard_normal((n, d))
+        X[:, 0] += 20 * labels
+        model = GaussianMixture(2, covariance_type=kind, init_params="random", random_state=seed)
+        assert adjusted_rand_score(labels, model.fit_predict(X)) == 1
 
 
-@pytest.mark.parametrize("kind", ["tied", "spherical"])
+@each_kind
 def test_random_start_parts_many_components(kind):
     X, labels = oracle.blobs(2000, 5, 8, 20.0)
     model = GaussianMixture(8, covariance_type=kind, init_params="random", random_state=0)

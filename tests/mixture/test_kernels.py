@@ -152,6 +152,13 @@ def test_a_shared_centre_costs_few_digits(build, kind, n, spread):
 
 
 @each_kind
+def test_m_step_finds_the_few_rows_that_have_a_share(kind):
+    X, shares = oracle.blobs(50_000, 9, 6)[0], np.zeros((50_000, 6))
+    shares[1:41] = np.random.default_rng(0).random((40, 6)) * 1e-40
+    assert_all_close(emknn.m_step(X, shares, kind), oracle.m_step(X, shares, kind), np.float64)
+
+
+@each_kind
 def test_an_empty_component_stays_where_it_is(kind):
     X, labels = oracle.blobs(9000, 20, 4, 0.2)
     mixture = as_mixture(oracle.rough_mixture(X, labels, kind), kind, float)
@@ -167,8 +174,9 @@ def test_far_apart_components_keep_their_variance_in_float32(build, kind):
     assert_allclose(emknn.m_step(X, shares, kind)[2], oracle.m_step(X, shares, kind)[2], atol=1e-4)
 
 
-def test_any_layout_gives_the_same_answer():
-    X, labels = oracle.blobs(50, 3, 2)
+@pytest.mark.parametrize("shape", [(50, 3, 2), (70_001, 17, 2)])
+def test_any_layout_gives_the_same_answer(shape):
+    X, labels = oracle.blobs(*shape)
     X = np.round(X * 10)
     parameters = oracle.rough_mixture(X, labels, "full")
     shares = emknn.e_step(X, *parameters)[0]

@@ -24,7 +24,7 @@ def capped_distances(rows: Rows, centres: NDArray, caps: NDArray) -> NDArray:
 
 def centre_step(rows: Rows, rule: Mixture) -> tuple[NDArray, float]:
     """Lloyd's step for a nearest_mean_rule: each mean's shift, (k, d), and the total score."""
-    k, d = rule.means.shape
-    sums = sum_moments(rows, Scorer(rows, rule, 1.0, 0.0).add_to, k, "diag", rule.means)
+    k = len(rule.means)
+    sums = sum_moments(rows, Scorer(rows, rule, 1.0, 0.0).add_to, k, "means", rule.means)
     each = sums[:-1].reshape(k, -1)
-    return each[:, 1 : 1 + d] / np.maximum(each[:, :1], 1e-300), float(sums[-1])
+    return each[:, 1:] / np.maximum(each[:, :1], 1e-300), float(sums[-1])

@@ -79,7 +79,6 @@ def m_step(
         raise ValueError("responsibilities must be an (n, k) array, got None")
     rows = Rows(X, n_jobs=n_jobs, given=responsibilities)
     found = given_estimate(rows, CovarianceRule(covariance_type, reg_covar))
-    covariances = found.stacked_covariances.reshape(
-        public_shape(covariance_type, *found.means.shape)
-    )
-    return found.weights.astype(rows.dtype), found.means, covariances.astype(rows.dtype, copy=False)
+    shape = public_shape(covariance_type, *found.means.shape)
+    covariances = found.stacked_covariances.reshape(shape).astype(rows.dtype, copy=False)
+    return found.weights.astype(rows.dtype), found.means, covariances

@@ -15,6 +15,7 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 KINDS = {"full": 0, "tied": 1, "diag": 2, "spherical": 3}  # as the kernels number them
+SUM_KINDS = KINDS | {"means": 4}
 DEFAULT_FLOOR = 1e-6
 LEAST_WEIGHT = 1e-30  # of an empty component, so that its logarithm is finite
 # By itemsize. The ridge is a share of each variance just above the rounding of the sums, which
@@ -88,8 +89,8 @@ def stacked_shape(kind: str, k: int, d: int) -> tuple[int, int, int]:
 
 def sums_size(kind: str, k: int, d: int) -> int:
     full_row = 1 + d + d * (d + 1) // 2
-    if kind == "tied":
-        return k * (1 + d) + full_row + 1
+    if kind in {"tied", "means"}:
+        return k * (1 + d) + (kind == "tied") * full_row + 1
     return k * (full_row if kind == "full" else 1 + 2 * d) + 1
 
 

@@ -22,9 +22,9 @@ _GROUPED_ROWS = 16  # a component, so that a group can fill a strip
 @lru_cache
 def effort_of(kind: str, k: int, d: int, summing: bool = False) -> Effort:
     """Of scoring rows, with or without `summing` their moments."""
-    cycles = k * (8 + d // 2) + 2 * d + {"full": k, "tied": 1}.get(kind, 0) * d * d // 6
+    cycles = 16 + k * (8 + d // 2) + 2 * d + {"full": k, "tied": 1}.get(kind, 0) * d * d // 6
     if summing:
-        return Effort(cycles, 128 * k if kind == "full" else 16 * k)
+        return Effort(cycles, 128 * k if kind == "full" else 16 * k + 128 * (kind == "tied"))
     return Effort(cycles, 32 + 4 * k if kind == "tied" else 32)  # a block whitens the means
 
 

@@ -49,7 +49,8 @@ def cut_rows(X: NDArray, effort: Effort) -> list[slice]:
     """
     n, d = X.shape
     cycles = n * effort.cycles_per_row
-    count = min(math.sqrt(cycles / _SHARED_FROM_CYCLES) * 2, n / effort.fewest_rows)
+    most = max(n / effort.fewest_rows, min(2, n // 128))  # a second thread nearly always pays
+    count = min(math.sqrt(cycles / _SHARED_FROM_CYCLES) * 2, most)
     count = max(count, min(n / 64, max(n * d / _BLOCK_VALUES, cycles / _MOST_CYCLES)))
     if cycles < _SHARED_FROM_CYCLES or count <= 1:
         return [slice(0, n)]

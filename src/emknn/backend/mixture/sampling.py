@@ -48,7 +48,7 @@ def draw_rows(
             for c, (start, stop) in enumerate(pairwise(edges), int(own[0])):
                 rows[start:stop] = rows[start:stop] @ roots[c % len(roots)]
         else:
-            rows *= roots.take(own, axis=0, mode="wrap")
+            rows *= roots.take(own, axis=0, mode="clip")  # tied ones are a single row
         rows += means.take(own, axis=0)
 
     with single_threaded_blas() if square and len(parts) > 1 else quiet_blas(covariances):

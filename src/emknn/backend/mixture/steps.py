@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from emknn.backend.memory import require_memory
 from emknn.backend.mixture.algebra import diagonals
 from emknn.backend.mixture.parameters import (
-    KINDS,
     LEAST_WEIGHT,
+    SUM_KINDS,
     CovarianceRule,
     Estimate,
     Mixture,
@@ -32,7 +32,7 @@ from emknn.kernels import kernels
 _MOST_CANCELLATION = {4: 1e2, 8: 1e4}
 _MOST_FOR_SPEED = {4: 16.0, 8: 256.0}  # where own centres would cost at most twice as much
 _PLANNED_FROM_CYCLES = 300_000  # a shorter pass costs less to repeat than to plan
-_SHARED_FROM = 8  # features; fewer gain nothing from a shared centre
+_SHARED_FROM_COMPONENTS, _SHARED_FROM_FEATURES = 5, 8  # fewer gain nothing by a shared centre
 _PILOT_ROWS = 256
 
 
@@ -46,7 +46,7 @@ def _sum_block(
     add: Callable[[Block, Any], float], kind: str, k: int, centres: NDArray, block: Block
 ) -> NDArray:
     sums = np.zeros(sums_size(kind, k, centres.shape[1]))
-    target = kernels(centres.dtype).MixtureSums(block.X, KINDS[kind], k, centres, sums)
+    target = kernels(centres.dtype).MixtureSums(block.X, SUM_KINDS[kind], k, centres, sums)
     sums[-1] = total = add(block, target)
     if not math.isfinite(total):
         explain(block)
@@ -64,9 +64,11 @@ def _plan(
     kind: str, weights: NDArray, means: NDArray, variances: NDArray | None
 ) -> tuple[str, NDArray]:
     """The kind of sums to take, and their centres. `variances` (k or 1, d or 1) may be unknown."""
-    tied, centre = kind == "tied", np.empty_like(means[:1])
-    if not tied and (kind == "full" or variances is None or means.shape[1] < _SHARED_FROM):
+    (k, d), tied = means.shape, kind == "tied"
+    gains = kind != "full" and k >= _SHARED_FROM_COMPONENTS and d >= _SHARED_FROM_FEATURES
+    if not tied and (variances is None or not gains):
         return kind, means
+    centre = np.empty((1, d), means.dtype)
     spread = kernels(means.dtype).share_centre(weights, means, variances, tied, centre)
     if 2 * spread <= (_MOST_CANCELLATION if tied else _MOST_FOR_SPEED)[means.itemsize]:
         return kind, centre

@@ -13,14 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from emknn.backend.mixture import CovarianceRule, Mixture, Rows, best_components
+from emknn.backend.mixture.passes import mean_log_likelihood
 from emknn.backend.mixture.steps import require_room
 from emknn.estimators.inputs import accept_rows
 from emknn.estimators.mixture import search, settings, starts
 from emknn.estimators.mixture.em import Fit, Report, anneal, run_em, stream_step
 from emknn.estimators.mixture.fitted import FittedMixture
-from emknn.estimators.mixture.moves import has_twins
 
 _FIRST_POWER = 0.7  # of annealing=True; lower ones collapse the start and found worse optima
+_RIVAL_MARGIN = 0.25  # nats a row: about what a hard partition of overlapping clusters loses
 
 
 @contextmanager
@@ -223,15 +224,14 @@ class GaussianMixture(FittedMixture):
         return rows
 
     def _best_fit(self, rows: Rows, rng: RandomState, report: Report) -> search.State:
-        def best_of(method: str, count: int) -> search.State:
-            drawn = self._starts(method, count, rows, rng)
-            return max((self._fit_from(s, rows, rng, report) for s in drawn), key=self._merit)
-
-        best = best_of(self.init_params, self.n_init)
-        # Random shares make all components alike: a plateau that passes for convergence.
-        drawn_at_random = self.init_params == "random" and self.means_init is None
-        if drawn_at_random and best.fit.converged and has_twins(best.fit.mixture):
-            return max(best, best_of("kmeans", 1), key=self._merit)
+        drawn = self._starts(self.init_params, self.n_init, rows, rng)
+        best = max((self._fit_from(start, rows, rng, report) for start in drawn), key=self._merit)
+        # Random shares make all components alike, on a plateau that can pass for convergence.
+        at_random = self.init_params == "random" and self.means_init is None
+        if at_random and best.fit.converged and best.k > 1:
+            (rival,) = self._starts("brief kmeans", 1, rows, rng)
+            if mean_log_likelihood(rows, rival) > best.fit.bound - _RIVAL_MARGIN:
+                return max(best, self._fit_from(rival, rows, rng, report), key=self._merit)
         return best
 
     def _merit(self, state: search.State) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.mixture import CovarianceRule, Mixture, Rows, responsibilities
+from emknn.backend.mixture import CovarianceRule, Mixture, Rows
 from emknn.backend.mixture.algebra import Gaussians, is_square, log_determinants, pool
 from emknn.backend.mixture.parameters import Estimate, IllDefinedCovariance, complete
 from emknn.backend.mixture.passes import mean_log_likelihood
@@ -16,7 +16,6 @@ from emknn.estimators.mixture.em import run_em
 _SMALLEST_SHARE = 0.01  # of a row, for it to take part in a component's split
 _TRIAL_STEPS, _FINISHING_STEPS, _SPLIT_TOLERANCE = 2, 8, 3e-3
 _POWER_STEPS = 4
-_TWIN_DENSITY = 0.6  # of equal Gaussians, one standard deviation apart
 
 
 class Split(NamedTuple):
@@ -26,16 +25,6 @@ class Split(NamedTuple):
 
 def gaussians_of(mixture: Mixture) -> Gaussians:
     return Gaussians(mixture.weights, mixture.means, mixture.stacked_covariances)
-
-
-def has_twins(mixture: Mixture) -> bool:
-    """Whether two components have nearly the same density at both their means."""
-    k = len(mixture.weights)
-    if k == 1:
-        return False
-    densities = responsibilities(Rows(mixture.means), mixture._replace(weights=np.ones(k)))
-    rivals = densities > _TWIN_DENSITY * densities.diagonal()[:, None]
-    return bool(np.triu(rivals & rivals.T, 1).any())
 
 
 def merged(mixture: Mixture, pair: list[int]) -> Gaussians:

@@ -15,6 +15,7 @@ from emknn.backend.partitions import Partitions, as_dask_array, is_dask, map_row
 from emknn.estimators.labels import encode_labels
 
 _STARTS = ("kmeans", "k-means++", "random", "random_from_data")
+_FLAGS, _NUMBERS = (int, Integral, np.bool_), (float, int, Real, np.bool_)  # quickest first
 _COUNTS = {"max_iter": 0, "n_init": 1, "verbose_interval": 1, "max_components": 1}
 _RANGES = {"tol": math.inf, "unlabelled_weight": math.inf, "learning_decay": 1, "annealing": 1}
 
@@ -24,11 +25,7 @@ def is_auto(value: Any) -> bool:
 
 
 def _check_number(name: str, value: Any, highest: float) -> None:
-    if (
-        not isinstance(value, Real | np.bool_)
-        or not 0 <= float(value) <= highest
-        or value == math.inf
-    ):
+    if not isinstance(value, _NUMBERS) or not 0 <= float(value) <= highest or value == math.inf:
         raise ValueError(f"{name} must be a finite number from 0 to {highest}, got {value!r}")
 
 
@@ -46,7 +43,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
     if not isinstance(settings["init_params"], str) or settings["init_params"] not in _STARTS:
         raise ValueError(f"init_params must be one of {_STARTS}, got {settings['init_params']!r}")
     for name in ("warm_start", "split_merge", "verbose"):
-        if not isinstance(settings[name], Integral | np.bool_):
+        if not isinstance(settings[name], _FLAGS):
             raise ValueError(f"{name} must be a boolean or an integer, got {settings[name]!r}")
     given = [
         n for n in ("weights_init", "means_init", "precisions_init") if settings[n] is not None

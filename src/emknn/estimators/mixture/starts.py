@@ -24,7 +24,7 @@ from emknn.backend.mixture.parameters import (
 )
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_ROWS_PER_COMPONENT = 1 << 14, 1 << 20, 64
-_LLOYD_STEPS, _LLOYD_TOLERANCE = 300, 1e-4
+_LLOYD_STEPS, _BRIEF_STEPS, _LLOYD_TOLERANCE = 300, 10, 1e-4
 _TRIES_ON_A_SAMPLE = 3  # a sample makes k-means cheap beside EM, so take the best of a few
 
 
@@ -76,11 +76,8 @@ def sample_size(d: int, k: int) -> int:
 
 
 def _row_weights(rows: Rows) -> NDArray:
-    return (
-        np.ones(rows.n)
-        if rows.arrays.weights is None
-        else np.asarray(rows.arrays.weights, np.float64)
-    )
+    weights = rows.arrays.weights
+    return np.ones(rows.n) if weights is None else np.asarray(weights, np.float64)
 
 
 def _pick(masses: NDArray, uniforms: NDArray) -> NDArray:
@@ -107,10 +104,10 @@ def seed_centres(rows: Rows, k: int, rng: RandomState, taken: NDArray | None = N
     return np.array(centres, rows.dtype)
 
 
-def _lloyd(rows: Rows, centres: NDArray, variance: float) -> tuple[float, Mixture]:
+def _lloyd(rows: Rows, centres: NDArray, variance: float, steps: int) -> tuple[float, Mixture]:
     """k-means: minus the scaled inertia, and the rule that deals rows to the final centres."""
     rule = nearest_mean_rule(centres, variance**-0.5)
-    for _ in range(_LLOYD_STEPS):
+    for _ in range(steps):
         shifts, score = centre_step(rows, rule)
         rule = rule._replace(means=(rule.means + shifts).astype(rows.dtype, copy=False))
         if np.einsum("kd,kd", shifts, shifts) <= _LLOYD_TOLERANCE * variance:
@@ -131,8 +128,10 @@ def _from_rows(centres: NDArray, rule: CovarianceRule) -> Start:
     return Start(maximise(Rows(centres), np.eye(len(centres)), rule), False)
 
 
-def _k_means_start(rows: Rows, k: int, variance: float, tries: int, rng: RandomState) -> Start:
-    found = [_lloyd(rows, seed_centres(rows, k, rng), variance) for _ in range(tries)]
+def _k_means_start(
+    rows: Rows, k: int, variance: float, tries: int, rng: RandomState, steps: int = _LLOYD_STEPS
+) -> Start:
+    found = [_lloyd(rows, seed_centres(rows, k, rng), variance, steps) for _ in range(tries)]
     return Start(max(found, key=lambda pair: pair[0])[1], True)
 
 
@@ -192,14 +191,16 @@ def draw_starts(
 ) -> list[Start]:
     """`count` starts of k components, from local `rows` that stand for n.
 
-    With labels there is only one method.
+    `method` is an init_params or "brief kmeans". With labels there is only one method.
     """
     _check_scale(rows)
     if rows.component_classes is not None:
         draw = partial(_labelled_start, rows, rows.component_classes)
-    elif method == "kmeans":
+    elif method in {"kmeans", "brief kmeans"}:
         variance = float(_overall_variances(rows).mean())
-        draw = partial(_k_means_start, rows, k, variance, 1 if rows.n == n else _TRIES_ON_A_SAMPLE)
+        tries = 1 if rows.n == n else _TRIES_ON_A_SAMPLE
+        steps = _LLOYD_STEPS if method == "kmeans" else _BRIEF_STEPS
+        draw = partial(_k_means_start, rows, k, variance, tries, steps=steps)
     elif method == "k-means++":
         return [_from_rows(seed_centres(rows, k, rng), rule) for _ in range(count)]
     else:

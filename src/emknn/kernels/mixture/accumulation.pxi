@@ -64,8 +64,6 @@ cdef class MomentSums:
             if full:
                 work = (d + PANEL) * (QUEUE_LENGTH + STRIP + 2)
         self.work = <vec*>self.scratch.take(work * sizeof(real))
-        if full:  # a ragged panel's unused lanes are multiplied too, and must not be subnormal
-            memset(self.work, 0, work * sizeof(real))
         return self
 
     cdef void add(self, const Shares* shares, StripOfX* strip) noexcept nogil:
@@ -74,10 +72,13 @@ cdef class MomentSums:
         cdef vec* run
         cdef const real* centre
         cdef Py_ssize_t i, c, d = self.d
+        cdef bint worth_loading = strip.loaded or shares.n_live > 2
         for i in range(shares.n_live):
             c = shares.live[i]
             column = shares.columns + c * DEPTH
-            if self.strip_from and count_bits(shares.live_rows[i]) < self.strip_from:
+            if self.strip_from and (
+                count_bits(shares.live_rows[i]) < self.strip_from or not worth_loading
+            ):
                 self.enqueue(c, <const real*>column, shares.live_rows[i], strip.rows)
                 continue
             if not strip.loaded:
@@ -86,7 +87,7 @@ cdef class MomentSums:
             run, centre = self.runs + c * self.width, self.centres + c * self.centre_step
             if not self.strips_in_run[c]:
                 memset(run, 0, self.width * sizeof(vec))
-            if self.kind == TIED_COVARIANCE:
+            if self.kind == NO_COVARIANCE:
                 sum_strip_diagonal(run, strip.columns, d, centre, column, False)
             elif self.kind != FULL_COVARIANCE:
                 sum_strip_diagonal(run, strip.columns, d, centre, column, True)
@@ -134,7 +135,7 @@ cdef class MomentSums:
         else:
             sum_batch_diagonal(
                 sums, rows, shares, count, self.d, centre, <real*>self.work,
-                self.kind != TIED_COVARIANCE,
+                self.kind != NO_COVARIANCE,
             )
         self.queued[c] = 0
 

@@ -97,43 +97,44 @@ cdef inline void triangular_distances(
                 repeat_last_row(whitened + (j + i) * DEPTH)
 
 
-cdef inline void axis_distances(
-    vec* out, const vec* strip, Py_ssize_t d, const real* means, const real* scales, Py_ssize_t k,
-    const real* upcoming,
+cdef inline void axis_tile(
+    vec* out, const vec* strip, Py_ssize_t d, const real* means, const real* scales, int count,
+    bint scaled, Stream* stream,
 ) noexcept nogil:
-    """Column c of out = sum_j (scales[c, j] (x_j - means[c, j]))^2; no scales means ones.
-
-    Two components share each load of the strip. The rows at `upcoming` are fetched meanwhile.
-    """
+    """One or two components, which share each load of the strip."""
     cdef vec[2][DEPTH] total
-    cdef Py_ssize_t[2] pair
     cdef vec x, z
-    cdef const char* ahead = <const char*>upcoming
-    cdef Py_ssize_t c, j, r, u, pace = STRIP * sizeof(real) // ((k + 1) // 2) + 1
-    for c in range(0, k, 2):
-        for r in range(2):
-            pair[r] = min(c + r, k - 1)
-            fill_column(total[r], 0)
-        if scales:
-            for j in range(d):
-                prefetch(ahead)
-                ahead += pace
-                for u in range(DEPTH):
-                    x = strip[j * DEPTH + u]
-                    for r in range(2):
-                        z = (x - splat(means[pair[r] * d + j])) * splat(scales[pair[r] * d + j])
-                        total[r][u] = total[r][u] + z * z
-        else:
-            for j in range(d):
-                prefetch(ahead)
-                ahead += pace
-                for u in range(DEPTH):
-                    x = strip[j * DEPTH + u]
-                    for r in range(2):
-                        z = x - splat(means[pair[r] * d + j])
-                        total[r][u] = total[r][u] + z * z
-        for r in range(2):
-            copy_column(out + pair[r] * DEPTH, total[r])
+    cdef Py_ssize_t j, r, u
+    for r in range(count):
+        fill_column(total[r], 0)
+    for j in range(d):
+        fetch_more(stream)
+        for u in range(DEPTH):
+            x = in_register(strip[j * DEPTH + u])
+            for r in range(count):
+                z = x - splat(means[r * d + j])
+                if scaled:
+                    z = z * splat(scales[r * d + j])
+                total[r][u] = total[r][u] + z * z
+    for r in range(count):
+        copy_column(out + r * DEPTH, total[r])
+
+
+cdef inline void axis_distances(
+    vec* out, const vec* strip, Py_ssize_t d, const real* means, const real* scales, bint scaled,
+    Py_ssize_t k, const real* upcoming,
+) noexcept nogil:
+    """Column c of out = sum_j (scales[c, j] (x_j - means[c, j]))^2, with scales only if `scaled`.
+
+    The rows at `upcoming` are fetched meanwhile.
+    """
+    cdef Stream stream = Stream(<const char*>upcoming, STRIP * sizeof(real) // ((k + 1) // 2) + 1)
+    cdef Py_ssize_t c
+    for c in range(0, k - 1, 2):
+        axis_tile(out + c * DEPTH, strip, d, means + c * d, scales + c * d, 2, scaled, &stream)
+    if k % 2:
+        c = k - 1
+        axis_tile(out + c * DEPTH, strip, d, means + c * d, scales + c * d, 1, scaled, &stream)
 
 
 def capped_square_distances(
@@ -144,14 +145,13 @@ def capped_square_distances(
     cdef Scratch scratch = Scratch()
     cdef vec* strip = take_columns(scratch, d)
     cdef vec* distances = take_columns(scratch, k)
+    cdef const real* first = &centres[0, 0]
     cdef Py_ssize_t[STRIP] rows
     with nogil:
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
             load_strip(strip, &X[0, 0], d, rows)
-            axis_distances(
-                distances, strip, d, &centres[0, 0], NULL, k, &X[start, 0] + STRIP * d
-            )
+            axis_distances(distances, strip, d, first, first, False, k, &X[start, 0] + STRIP * d)
             for c in range(k):
                 for t in range(min(<Py_ssize_t>STRIP, n - start)):
                     out[c, start + t] = min(caps[start + t], (<real*>distances)[c * STRIP + t])

@@ -197,6 +197,9 @@ cdef class Expectation:
         """Fill the columns with the log terms of the strip at `start`, and `top`."""
         cdef vec[DEPTH] top
         cdef Py_ssize_t c, d = self.d, rows_left = self.n - start
+        cdef const real* upcoming = self.X + (start + STRIP) * d
+        cdef const vec* strip = self.strip
+        cdef vec* columns = self.shares.columns
         choose_strip_rows(self.rows, start, self.n, self.order)
         load_strip(self.strip, self.X, d, self.rows)
         if self.offsets:
@@ -211,14 +214,13 @@ cdef class Expectation:
                 self.full_distances(3, rows_left)
             else:
                 self.full_distances(d, rows_left)
+        elif self.kind == DIAGONAL_COVARIANCE:
+            axis_distances(columns, strip, d, self.means, self.whiteners, True, self.k, upcoming)
         else:
             if self.kind == TIED_COVARIANCE:
                 self.whiten_strip(rows_left)
-            axis_distances(
-                self.shares.columns, self.whitened if self.kind == TIED_COVARIANCE else self.strip,
-                d, self.means, self.whiteners if self.kind == DIAGONAL_COVARIANCE else NULL,
-                self.k, self.X + (start + STRIP) * d,
-            )
+                strip = self.whitened
+            axis_distances(columns, strip, d, self.means, self.means, False, self.k, upcoming)
         fill_column(top, -INFINITY)
         for c in range(self.k):
             self.distances_to_log_terms(c, top)
@@ -285,6 +287,10 @@ cdef class Expectation:
             bound[u] = self.top[u] - splat(self.cutoff / min(self.power, 1))
             bound[u] = bound[u] - splat(2 * REAL_EPSILON) * vabs(self.top[u])
         find_live(&self.shares, self.k, bound)
+        if self.shares.n_live == 1:
+            copy_column(self.shares.columns + self.shares.live[0] * DEPTH, row_weights)
+            copy_column(self.log_likelihood, self.top)
+            return
         self.exponentiate(1, self.power == 1, total)
         if sum_only:
             copy_column(self.log_likelihood, self.top)

@@ -128,11 +128,11 @@ def measure_whiteners(const real[:, :, ::1] whiteners, Py_ssize_t d, double[::1]
         log_dets[c] = log_determinant(&whiteners[c, 0, 0], height, width, d)
         total += log_dets[c]
         for a in range(height - 1):
-            row, b = &whiteners[c, a, 0], height
-            while b - LANES > a:
-                b -= LANES
+            row, b = &whiteners[c, a, 0], a + 1
+            while b + LANES <= height:
                 zero = zero & equal(load(row + b), splat(0))
-            for b in range(a + 1, b):
+                b += LANES
+            for b in range(b, height):
                 total += NAN if row[b] else 0
     return isfinite(total) and not mask_bits(~zero)
 

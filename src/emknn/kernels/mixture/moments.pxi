@@ -1,6 +1,6 @@
 # The sums of the M-step. With e = x - centre, a component's row of sums is
 #     sum r,  sum r e (d values),  sum r e e^T (the lower triangle by rows, or the diagonal).
-# Tied components need only the first two.
+# Tied components, and k-means, need only the first two.
 # Centres lie near the means, so nothing cancels. Short runs are added up in `real`, and those
 # totals in double.
 #
@@ -12,7 +12,7 @@ cdef enum:
 
 
 cdef inline Py_ssize_t moment_count(Py_ssize_t d, int kind) noexcept nogil:
-    if kind == TIED_COVARIANCE:
+    if kind == TIED_COVARIANCE or kind == NO_COVARIANCE:
         return 1 + d
     return 1 + d + (d * (d + 1) // 2 if kind == FULL_COVARIANCE else d)
 
@@ -172,6 +172,8 @@ cdef void sum_batch_full(
             at[u] = min(b + u * LANES, d - LANES)
             origin[u], first[u] = load(centre + at[u]), splat(0)
         packed += panel * PANEL + PANEL
+        if b + PANEL > d:  # unused lanes are multiplied too, and must not be subnormal
+            memset(packed, 0, count * PANEL * sizeof(real))
         for t in range(count):
             root, row = splat(shares[t]), rows[t]
             for u in range(2):

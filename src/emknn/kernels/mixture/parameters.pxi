@@ -159,10 +159,14 @@ cdef void regularise(
     for a in range(d):
         variance = (1 - shrinkage) * covariance[a * stride] + shrinkage * sphere / d
         covariance[a * stride] = (1 + ridge) * variance + floors[a]
-    for top in range(0, d if square else 0, 8):  # eight rows fill a cache line of the mirror image
-        for b in range(min(top + 8, d)):
-            for a in range(max(top, b + 1), min(top + 8, d)):
-                covariance[a * d + b] *= 1 - shrinkage
+    if not square:
+        return
+    for a in range(d if shrinkage else 0):
+        for b in range(a):
+            covariance[a * d + b] *= 1 - shrinkage
+    for top in range(0, d, 64):  # so few rows that their column stays in the cache
+        for b in range(min(top + 64, d)):
+            for a in range(max(top, b + 1), min(top + 64, d)):
                 covariance[b * d + a] = covariance[a * d + b]
 
 
@@ -194,7 +198,7 @@ def estimate_gaussians(
         scale_floors(floors, sums, k, summed_kind, centres, total)
     for c in range(k):
         row = sums + c * width
-        weights[c] = max(row[0] / total, least_weight)
+        weights[c] = row[0] / total if row[0] > least_weight * total else least_weight
         for a in range(d if row[0] > 0 else 0):
             means[c, a] = centres[c * own, a] + row[1 + a] / row[0]
         if summed_kind == TIED_COVARIANCE:

@@ -75,6 +75,7 @@ def sum_given(
     cdef Py_ssize_t[STRIP] rows
     cdef StripOfX strip = StripOfX(&rows[0], take_columns(scratch, sums.each.d), False)
     cdef Shares shares
+    cdef const vec* ahead
     cdef double total = 0
     reserve_shares(&shares, scratch, k)
     fill_column(bound, negligible)
@@ -84,7 +85,10 @@ def sum_given(
         while start < n:
             choose_strip_rows(rows, start, n, NULL)
             load_strip(shares.columns, &responsibilities[0, 0], k, rows)
+            ahead = <const vec*>(&responsibilities[start, 0] + STRIP * k)
             for c in range(k):
+                prefetch(ahead + c * DEPTH)
+                prefetch(ahead + c * DEPTH + DEPTH // 2)
                 for u in range(DEPTH):
                     valid = valid & less_equal(splat(0), shares.columns[c * DEPTH + u])
             if given or start + STRIP > n:

@@ -6,12 +6,6 @@ cdef enum:
     PRODUCT_HEIGHT = 6  # components in a register tile
 
 
-cdef struct Stream:
-    # Memory that a loop fetches for later, a little at each turn.
-    const char* next
-    Py_ssize_t pace
-
-
 @cython.final
 cdef class ProductSums:
     """Adds strips to k rows of sums, without e^2 unless `squares`. Needs d >= LANES."""
@@ -32,7 +26,7 @@ cdef class ProductSums:
         cdef ProductSums self = ProductSums.__new__(ProductSums)
         self.X, self.centre, self.sums = like.X, like.centres, like.sums
         self.d, self.k, self.width = like.d, like.k, like.width
-        self.squares, self.scratch = like.kind != TIED_COVARIANCE, Scratch()
+        self.squares, self.scratch = like.kind != NO_COVARIANCE, Scratch()
         self.shares = <real*>self.scratch.take(self.k * PRODUCT_ROWS * sizeof(real))
         self.pairs = <vec*>self.scratch.take(2 * PRODUCT_ROWS * sizeof(vec))
         self.streams[0] = self.streams[1] = Stream(<const char*>self.pairs, 0)  # an E-step fetches
@@ -139,9 +133,8 @@ cdef class ProductSums:
             first[r] = second[r] = in_register(splat(0))  # or GCC would call for a memset
         for t in range(self.count):
             e, f = self.pairs[2 * t], self.pairs[2 * t + 1]
-            prefetch(x.next)
-            prefetch(given.next)
-            x.next, given.next = x.next + x.pace, given.next + given.pace
+            fetch_more(&x)
+            fetch_more(&given)
             for r in range(height):
                 share = splat(shares[r * PRODUCT_ROWS + t])
                 first[r], second[r] = first[r] + share * e, second[r] + share * f
@@ -176,14 +169,16 @@ cdef class MixtureSums:
         double[::1] out,
     ):
         cdef Py_ssize_t d = X.shape[1], step = d if centres.shape[0] > 1 else 0
-        self.each = MomentSums.create(&X[0, 0], d, &centres[0, 0], step, k, kind, &out[0])
+        cdef int own_kind = NO_COVARIANCE if kind == TIED_COVARIANCE else kind
+        self.each = MomentSums.create(&X[0, 0], d, &centres[0, 0], step, k, own_kind, &out[0])
         if kind == TIED_COVARIANCE:
             self.pooled = MomentSums.create(
                 &X[0, 0], d, &centres[0, 0], 0, 1, FULL_COVARIANCE, &out[k * self.each.width]
             )
         if kind != FULL_COVARIANCE and not step and self.each.strip_from:
             self.product = ProductSums.create(self.each)
-            self.product_from = k * self.each.strip_from * 3 // 5  # queued rows of equal cost
+            # The queued rows that cost as much; packing costs as much as three components.
+            self.product_from = (k + 3) * self.each.strip_from * 3 // 5
 
     cdef void add(self, Shares* shares, StripOfX* strip) noexcept nogil:
         cdef Py_ssize_t i, cost = 0

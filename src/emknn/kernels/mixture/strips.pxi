@@ -9,6 +9,18 @@ cdef enum:
 
 cdef enum CovarianceKind:
     FULL_COVARIANCE, TIED_COVARIANCE, DIAGONAL_COVARIANCE, SPHERICAL_COVARIANCE
+    NO_COVARIANCE  # sums for means alone
+
+
+cdef struct Stream:
+    # Memory that a loop fetches for later, a little at each turn.
+    const char* next
+    Py_ssize_t pace
+
+
+cdef inline void fetch_more(Stream* stream) noexcept nogil:
+    prefetch(stream.next)
+    stream.next += stream.pace
 
 
 cdef vec* take_columns(Scratch scratch, Py_ssize_t count) except NULL:
@@ -30,10 +42,30 @@ cdef inline void choose_strip_rows(
     """The next rows, in `order` if there is one. Past the end, the last row is repeated."""
     cdef Py_ssize_t t
     for t in range(STRIP):
-        rows[t] = min(start + t, n - 1)
+        rows[t] = start + t
+    for t in range(n - start, STRIP):
+        rows[t] = n - 1
     if order:
         for t in range(STRIP):
             rows[t] = order[rows[t]]
+
+
+cdef inline bint are_consecutive(const Py_ssize_t* rows) noexcept nogil:
+    cdef Py_ssize_t t, uneven = 0
+    for t in range(STRIP):
+        uneven |= rows[t] - rows[0] - t
+    return not uneven
+
+
+cdef inline void load_narrow(vec* strip, const real* first_row, int width) noexcept nogil:
+    """With a constant width the compiler turns this into shuffles."""
+    cdef real[3 * STRIP] columns
+    cdef int t, j
+    for t in range(STRIP):
+        for j in range(width):
+            columns[j * STRIP + t] = first_row[t * width + j]
+    for j in range(width):
+        copy_column(strip + j * DEPTH, <vec*>columns + j * DEPTH)
 
 
 cdef void load_strip(
@@ -42,6 +74,14 @@ cdef void load_strip(
     cdef vec[LANES] square
     cdef const real* sources[LANES]
     cdef Py_ssize_t u, t, j, step
+    if width <= 3 and are_consecutive(rows):
+        if width == 1:
+            copy_column(strip, <const vec*>(matrix + rows[0]))
+        elif width == 2:
+            load_narrow(strip, matrix + 2 * rows[0], 2)
+        else:
+            load_narrow(strip, matrix + 3 * rows[0], 3)
+        return
     if width < LANES:
         for j in range(width):
             for t in range(STRIP):
