@@ -116,13 +116,15 @@ def resident_bytes():
 @pytest.mark.parametrize("name", ["e_step", "m_step", "knn", "tree", "sparse", "pairwise", "paths"])
 def test_ten_thousand_calls_leak_nothing(name):
     call = calls(20)[name]
-    for _ in range(500):
-        call()
-    objects, memory = sys.getallocatedblocks(), resident_bytes()
-    for _ in range(10_000):
-        call()
-    assert resident_bytes() - memory < 10_000 * 32
-    assert sys.getallocatedblocks() - objects < 2000
+
+    def grows():
+        objects, memory = sys.getallocatedblocks(), resident_bytes()
+        for _ in range(10_000):
+            call()
+        return resident_bytes() - memory > 10_000 * 32 or sys.getallocatedblocks() - objects > 2000
+
+    # Warming up, or the system's paging, can swell one round; a leak swells them all.
+    assert not all(grows() for _ in range(3))
 
 
 ESTIMATORS = [

@@ -9,7 +9,7 @@ from neighbors import oracle
 from emknn import knn
 from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.metrics import resolve_metric
-from emknn.backend.neighbors.plan import Plan
+from emknn.backend.neighbors.plan import Plan, Planner
 from emknn.backend.neighbors.request import Request
 from emknn.backend.neighbors.screen import Kind, Screen
 from emknn.backend.neighbors.views import Projected
@@ -21,8 +21,9 @@ DTYPES = [np.float32, np.float64]
 def every_search(X, queries, request, metric="euclidean", **parameters):
     """Each candidate's answer by name, the plain scan's first."""
     index = DenseIndex(X, resolve_metric(metric, X, parameters), "auto")
-    planner = index.planner(1, None)
-    searchers = {c.name: c.build() for c in planner.candidates(1) if c.name != "projected"}
+    planner = Planner(X, index.distinct, index.job(1, 1), None)
+    candidates = planner.candidates("brute") + planner.candidates("kd_tree")
+    searchers = {c.name: c.build() for c in candidates if c.name != "projected"}
     if index.metric.from_products and X.shape[1] > 1:
         view = Projected(planner.view, X.shape[1] // 2)
         searchers["projected"] = Screen(planner.rows, view, Kind.BYTES, None)
@@ -160,7 +161,7 @@ def test_answers_stay_the_same_as_the_index_grows():
     index, names = DenseIndex(X, resolve_metric("euclidean", X, {}), "auto"), set()
     for query, *expected in zip(queries, *knn(X, queries, 5), strict=True):
         np.testing.assert_array_equal(np.squeeze(index.search(query[None], Request(5))), expected)
-        names.add(index.plan.name)
+        names.add(index.plan and index.plan.name)
     assert len(names) > 1
 
 

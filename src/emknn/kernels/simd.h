@@ -125,6 +125,10 @@ INLINE vec in_register(vec x) {
 #define SHUFFLE(a, b, F, s) __builtin_shuffle(a, b, (mask){LIST(F, s)})
 #endif
 
+#define LANE_NUMBER(i, s) i
+INLINE mask lane_numbers(lane_int first) { return (mask){LIST(LANE_NUMBER, 0)} + first; }
+INLINE mask last_lanes(lane_int count) { return lane_numbers(count) >= LANES; }
+
 #define PARTNER(i, s) (i ^ s)
 #define FOLD_SUM(s) x = x + SHUFFLE(x, x, PARTNER, s);
 #define FOLD_MIN(s) x = vmin(x, SHUFFLE(x, x, PARTNER, s));
@@ -193,6 +197,7 @@ typedef VECTOR(int16_t, 4 * WORD_LANES) halves;
 typedef VECTOR(uint16_t, 4 * WORD_LANES) unsigned_halves;
 INLINE ivec splat_word(int32_t x) { return x - (ivec){0}; }
 INLINE ivec load_words(const int32_t *p) { return *(const ivec *)p; }
+INLINE void store_words(int32_t *p, ivec x) { *(ivec *)p = x; }
 
 /* Bit i: lane i is negative. */
 INLINE unsigned sign_bits(ivec x) {

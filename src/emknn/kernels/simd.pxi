@@ -34,6 +34,8 @@ cdef extern from "simd.h" nogil:
     mask less_equal(vec, vec)
     mask equal(vec, vec)
     vec choose(mask, vec yes, vec no)
+    mask lane_numbers(lane_int first)  # first, first + 1, ...
+    mask last_lanes(lane_int count)
     unsigned mask_bits(mask)
     int count_bits(uint64_t)
     int lowest_bit(uint64_t nonzero)
@@ -63,6 +65,7 @@ cdef extern from "simd.h" nogil:
 
     ivec splat_word(int32_t)
     ivec load_words(const int32_t*)
+    void store_words(int32_t*, ivec)
     unsigned sign_bits(ivec)
     ivec add_half_products(ivec total, ivec, ivec)
     ivec add_half_minima(ivec total, ivec, ivec)

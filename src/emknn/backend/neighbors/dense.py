@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.neighbors.metrics import Metric
+from emknn.backend.neighbors.costs import Job
+from emknn.backend.neighbors.metrics import Code, Metric
 from emknn.backend.neighbors.plan import Plan, Planner
 from emknn.backend.neighbors.request import Block, Found, Request
 from emknn.backend.neighbors.rows import as_dense, narrowed, row_blocks
-from emknn.backend.neighbors.searchers import Searcher
-from emknn.backend.neighbors.views import spread_positions
+from emknn.backend.neighbors.searchers import Scan, Searcher
+from emknn.backend.neighbors.views import View, spread_positions
 from emknn.kernels import kernels
 
 STREAM_QUERIES = 256
 _WIDE = 192  # features from which fetching a row costs more than screening it
+_PLANNING_CYCLES = 6e5
+_UNPLACED = Code.EUCLIDEAN, Code.SQEUCLIDEAN, Code.MANHATTAN, Code.CHEBYSHEV
 _MOST_PILOT_QUERIES = 16
 _MOST_PILOT_CYCLES = 1e9  # even if it rules nothing out, as Ctrl-C waits for it
 _ROWS_SAMPLED_FOR_COPIES = 1024
@@ -28,6 +31,8 @@ class DenseIndex:
         self.distinct, next_copy = _distinct_rows(X)
         self.rows = self.core.DenseRows(X, next_copy, metric)
         self.plan: Plan | None = None
+        self.scan = Scan(self.distinct, View(X), 1)
+        self.scans_cheaply = metric.weights is None and metric.code in _UNPLACED
         self.queries_seen = self.queries_planned_for = 0
 
     @cached_property
@@ -59,12 +64,22 @@ class DenseIndex:
 
     def _search(self, queries: NDArray, request: Request) -> Found:
         self.queries_seen += len(queries)
-        plan = self.plan
+        plan, count = self.plan, len(queries)
+        if plan is None and self._is_small(request.k):
+            keepers = self.core.Keepers(count, request.k, request.radius, request.own_rows)
+            self.scan.propose(self.core.Judge(keepers, self.rows, queries), queries)
+            return request.answer(keepers)
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:
             plan = self.replan(self.queries_seen, queries, request)
         elif self.queries_planned_for < STREAM_QUERIES:  # a second call: more will follow
             plan = self.replan(STREAM_QUERIES, queries, request)
         return self.run(plan, queries, request)
+
+    def _is_small(self, k: int) -> bool:
+        """Whether scanning for all the queries so far has cost less than planning would."""
+        n, d = self.X.shape
+        cycles = self.queries_seen * (n * (2 + d) / self.core.lanes + (k + 2) * (60 + d))
+        return cycles < _PLANNING_CYCLES and self.scans_cheaply
 
     def run(self, plan: Plan, queries: NDArray, request: Request) -> Found:
         searcher, count = plan.searcher, len(queries)
@@ -78,27 +93,28 @@ class DenseIndex:
             fill, self.core, count, size, searcher.order(queries, request.n_jobs)
         )
 
-    def planner(self, batch: int, n_jobs: int | None) -> Planner:
-        rows = np.arange(len(self.X), dtype=np.int32) if self.distinct is None else self.distinct
-        return Planner(self.X, rows, self.metric, batch, n_jobs)
+    def job(self, k: int, batch: int) -> Job:
+        n = len(self.X if self.distinct is None else self.distinct)
+        return Job(n, self.X.shape[1], k or 1, batch, self.metric, self.core)
 
     def replan(self, expected: int, queries: NDArray, request: Request) -> Plan:
         """Plan for `expected` queries in batches like this one."""
-        planner = self.planner(len(queries), request.n_jobs)
-        affordable = 1 + int(_MOST_PILOT_CYCLES / (len(self.X) * planner.measure_cycles))
-        count = min(_MOST_PILOT_QUERIES, affordable, expected // 32, len(self.X))
+        job = self.job(request.k, len(queries))
+        measuring = job.measuring()
+        affordable = 1 + int(_MOST_PILOT_CYCLES / (job.n * measuring))
+        count = min(_MOST_PILOT_QUERIES, affordable, expected // 32, job.n)
 
-        def pilot(searcher: Searcher) -> tuple[float, float]:
+        def pilot(searcher: Searcher) -> float:
             source = queries if len(queries) >= count else self.X
             sample = source[spread_positions(len(source), count)]
             k = request.k and request.k + (source is self.X)  # a row finds itself too
-            judge = self.core.Judge(
-                self.core.Keepers(count, k, request.radius, None), self.rows, sample
-            )
-            return searcher.propose(judge, sample) / count, judge.measured / count
+            keepers = self.core.Keepers(count, k, request.radius, None)
+            judge = self.core.Judge(keepers, self.rows, sample)
+            return (searcher.propose(judge, sample) + judge.measured * measuring) / count
 
+        planner = Planner(self.X, self.distinct, job, request.n_jobs)
         plan = self.plan = planner.choose(
-            self.algorithm, request.k or 1, expected, pilot if count else None, self.plan
+            self.algorithm, expected, pilot if count else None, self.plan
         )
         self.queries_planned_for = expected
         return plan

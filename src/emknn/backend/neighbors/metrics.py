@@ -1,11 +1,10 @@
 """Metric names and parameters, resolved once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +37,7 @@ CODES = {code.name.lower(): code for code in Code} | {
 CODE_OF_POWER = {1: Code.MANHATTAN, 2: Code.EUCLIDEAN, np.inf: Code.CHEBYSHEV}
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     """A metric of our kernels. With weights, the distance is (sum w |x - y|^p)^(1/p)."""
 
     code: Code
@@ -53,8 +51,15 @@ class Metric:
 
     @property
     def angular(self) -> bool:
-        return self.code in (Code.COSINE, Code.INNER_PRODUCT)
+        return self.code in _ANGULAR
 
+
+_ANGULAR = Code.COSINE, Code.INNER_PRODUCT
+PLAIN_METRICS = {  # what a name means without parameters
+    name: Metric(Code.EUCLIDEAN if code == Code.MINKOWSKI else code, 2.0 - (code == Code.MANHATTAN))
+    for name, code in CODES.items()
+    if name != "seuclidean"
+}
 
 # Any other metric is a function from (queries, rows) to their matrix of distances.
 Measure = Callable[[Any, Any], NDArray]
@@ -64,11 +69,13 @@ def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | 
     """Our own metric of that name, or else SciPy's. What is estimated, is estimated from X."""
     if callable(metric) or metric not in CODES:
         return _scipy_measure(metric, X, parameters)
+    if not parameters and metric in PLAIN_METRICS:
+        return PLAIN_METRICS[metric]
     code, parameters = CODES[metric], dict(parameters)
     p, weights = 1.0 if code == Code.MANHATTAN else 2.0, None
     if metric == "seuclidean":
         weights = _inverse_variances(parameters.pop("V", None), X)
-    elif code not in (Code.COSINE, Code.INNER_PRODUCT):
+    elif code not in _ANGULAR:
         weights = _per_feature(parameters.pop("w", None), "w", X)
     if code == Code.MINKOWSKI:
         p = parameters.pop("p", 2)

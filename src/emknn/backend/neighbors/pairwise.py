@@ -1,26 +1,22 @@
 """The whole matrix of distances."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.checks import is_sparse, working_dtype
-from emknn.backend.memory import aligned_empty, require_memory
-from emknn.backend.neighbors.metrics import Code, Metric, resolve_metric
-from emknn.backend.neighbors.rows import (
-    as_dense,
-    as_rows,
-    as_table,
-    check_same_width,
-    unit_rows,
-)
-from emknn.backend.threads import cut, run_blocks, single_threaded_blas
+from emknn.backend.checks import FLOAT64, contiguous, is_sparse, working_dtype
+from emknn.backend.memory import require_memory
+from emknn.backend.neighbors.metrics import PLAIN_METRICS, Code, Metric, resolve_metric
+from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width
+from emknn.backend.threads import check_n_jobs, cut, run_blocks
 from emknn.kernels import kernels
 
-_PANEL_BYTES = 1 << 17  # of Y, to stay in L2 while rows of X pass
-_TERMS_PER_BLOCK = 1 << 26
+_HIDE_BAD_INPUT = Code.CHEBYSHEV, Code.MINKOWSKI  # a maximum or a clamped power loses NaN
+_MOST_TILE_CYCLES = 2e7
+_LEAST_TILE_CYCLES = 3e5  # less would not repay a thread's waking
+_TILES = 16  # wanted, so that threads finish together
+_NARROWEST_MIRRORED = 48  # features from which copying a distance is cheaper than summing it
 
 
 def pairwise_distances(
@@ -44,114 +40,91 @@ def pairwise_distances(
     -------
     distances : (m, n) array, float32 if both inputs are, else float64
     """
+    check_n_jobs(n_jobs)
     same = Y is None or Y is X
     X = as_table(X, "X")
     Y = X if same else as_table(Y, "Y")
-    dtype = working_dtype(X, Y)
+    dtype, (m, d), n = working_dtype(X, Y), X.shape, Y.shape[0]
     if metric == "precomputed":
-        check_same_width(X, "precomputed X", Y.shape[0])
+        check_same_width(X, "precomputed X", n)
         return as_dense(as_rows(X, "X", n_jobs)).astype(dtype, copy=False)
-    check_same_width(Y, "Y", X.shape[1])
-    shape = X.shape[0], Y.shape[0]
-    what = f"a {shape[0]:,} x {shape[1]:,} matrix of distances"
-    require_memory(dtype.itemsize * shape[0] * shape[1], what, "use knn, or pass fewer rows")
-    X = as_rows(X, "X", n_jobs)
-    Y = X if same else as_rows(Y, "Y", n_jobs)
-    estimated = metric in ("seuclidean", "mahalanobis") and not same and not metric_params
-    both = np.vstack([as_dense(X), as_dense(Y)]) if estimated else X  # as SciPy does
-    resolved = resolve_metric(metric, both, metric_params)
-    if not isinstance(resolved, Metric):
-        return resolved(X, as_dense(Y)).astype(dtype, copy=False)
-
-    out = np.empty(shape, dtype)
-    if resolved.weights is None and (is_sparse(X) or is_sparse(Y)):
-        from emknn.backend.neighbors.sparse import SparseIndex, csr_array  # imports SciPy
-
-        SparseIndex(csr_array(Y), resolved).fill_distances(X, out, n_jobs)
-    elif resolved.angular:
-        _fill_by_products(X, Y, resolved, out, n_jobs)
-    else:
-        _fill_by_differences(as_dense(X), as_dense(Y), resolved, out, n_jobs)
-    if same and resolved.code == Code.COSINE:
+    check_same_width(Y, "Y", d)
+    require_memory(dtype.itemsize * m * n, "the matrix of distances", "use knn, or fewer rows")
+    out = np.empty((m, n), dtype)
+    # Checking a large input can cost as much as its distances, which would show any fault in it.
+    plain = None if metric_params or type(metric) is not str else PLAIN_METRICS.get(metric)
+    dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
+    if not (plain and dense and plain.code not in _HIDE_BAD_INPUT):
+        _fill_checked(X, Y, metric, metric_params, out, n_jobs)
+    elif not _fill_dense(X, Y, plain, dtype, out, n_jobs):
+        as_rows(X, "X", n_jobs), as_rows(Y, "Y", n_jobs)
+        _fill_dense(X, Y, plain, FLOAT64, out, n_jobs)
+    if same and metric == "cosine":
         np.fill_diagonal(out, 0)
     return out
 
 
-def _fill_tiles(
-    fill: Callable[[slice, slice], None],
-    out: NDArray,
-    tile: tuple[int, int],
-    symmetric: bool,
-    n_jobs: int | None,
+def _fill_checked(
+    X: Any, Y: Any, name: Any, parameters: dict[str, Any], out: NDArray, n_jobs: int | None
 ) -> None:
-    """Fill `out` tile by tile; if symmetric, those below the diagonal are mirrored."""
+    same, X = X is Y, as_rows(X, "X", n_jobs)
+    Y = X if same else as_rows(Y, "Y", n_jobs)
+    estimated = name in ("seuclidean", "mahalanobis") and not same and not parameters
+    both = np.vstack([as_dense(X), as_dense(Y)]) if estimated else X  # as SciPy does
+    metric = resolve_metric(name, both, parameters)
+    if not isinstance(metric, Metric):
+        out[:] = metric(X, as_dense(Y))
+    elif metric.weights is None and (is_sparse(X) or is_sparse(Y)):
+        from emknn.backend.neighbors.sparse import SparseIndex, csr_array  # imports SciPy
 
-    def fill_and_mirror(pair: tuple[slice, slice]) -> None:
-        fill(*pair)
-        if symmetric and pair[0] != pair[1]:
-            out[pair[1], pair[0]] = out[pair].T
-
-    if symmetric:
-        tile = (min(tile),) * 2
-    pairs = [
-        (rows, columns)
-        for rows in cut(out.shape[0], tile[0])
-        for columns in cut(out.shape[1], tile[1])
-        if not symmetric or rows.start <= columns.start
-    ]
-    run_blocks(fill_and_mirror, pairs, n_jobs)
+        SparseIndex(csr_array(Y), metric).fill_distances(X, out, n_jobs)
+    else:
+        X, Y = as_dense(X), as_dense(Y)
+        if metric.weights is not None:
+            origin, scales = X[0].astype(np.float64), metric.weights ** (1 / metric.p)
+            X, Y = (X - origin) * scales, (Y - origin) * scales
+        dtype = working_dtype(X, Y, out) if metric.code == Code.CHEBYSHEV else FLOAT64
+        _fill_dense(X, X if same else Y, metric, dtype, out, n_jobs)
 
 
-def _fill_by_differences(
-    X: NDArray, Y: NDArray, metric: Metric, out: NDArray, n_jobs: int | None
-) -> None:
-    symmetric, d = X is Y, X.shape[1]
-    if metric.weights is not None:
-        origin, scales = X[0].astype(np.float64), metric.weights ** (1 / metric.p)
-        X, Y = (X - origin) * scales, (Y - origin) * scales
-    dtype = np.float64 if metric.code == Code.MINKOWSKI else np.result_type(X, Y, out)
-    X, Y, core = X.astype(dtype, copy=False), Y.astype(dtype, copy=False), kernels(dtype)
-    panel_count = max(
-        1, min(_PANEL_BYTES // (d * core.panel_rows * X.itemsize), 4096 // core.panel_rows)
-    )
+def _fill_dense(
+    X: NDArray, Y: NDArray, metric: Metric, dtype: np.dtype, out: NDArray, n_jobs: int | None
+) -> bool:
+    """Compute in `dtype`; return whether the result can be trusted."""
+    core, (m, d), n = kernels(dtype), X.shape, len(Y)
+    if n < m and n < core.panel_rows:  # the rows of Y are the lanes, so they should be many
+        X, Y, m, n, out = Y, X, n, m, out.T
+    lengthwise = m <= core.few_points  # for all tiles alike, as it changes the rounding
 
-    def fill(rows: slice, columns: slice) -> None:
-        target = out[rows, columns]
-        result = target if out.dtype == dtype else np.empty(target.shape, dtype)
-        panels = aligned_empty((panel_count, d * core.panel_rows), dtype)
-        for part in cut(target.shape[1], panel_count * core.panel_rows):
-            core.fill_distances(
-                X[rows], Y[columns][part], metric.code, metric.p, panels, result[:, part]
-            )
+    def fill(X: NDArray, Y: NDArray, target: NDArray) -> bool:
+        result = target if target.dtype is dtype else np.empty(target.shape, dtype)
+        X, Y = contiguous(X, dtype), contiguous(Y, dtype)
+        trusted = core.fill_distances(X, Y, metric.code, metric.p, lengthwise, result)
         if result is not target:
             target[:] = result
+        return trusted
 
-    terms = _TERMS_PER_BLOCK // ((d + 16) * (16 if metric.code == Code.MINKOWSKI else 1))
-    terms = min(terms, max(out.size // 8, (1 << 21) // (d + 16)))
-    height = max(min(256, int(terms**0.5) + 1), terms // len(Y))
-    _fill_tiles(
-        fill, out, (height, max(terms // min(height, len(X)), 1)), symmetric and d >= 48, n_jobs
-    )
+    cell_cycles = (12 + d * (25 if metric.code == Code.MINKOWSKI else 0.7 + 3 / m)) / core.lanes
+    if m * n * cell_cycles < 2 * _LEAST_TILE_CYCLES:
+        return fill(X, Y, out)
+    mirrored = X is Y and d >= _NARROWEST_MIRRORED
+
+    def fill_tile(tile: tuple[slice, slice]) -> bool:
+        rows, columns = tile
+        trusted = fill(X[rows], Y[columns], out[tile])
+        if mirrored and rows != columns:
+            out[columns, rows] = out[tile].T
+        return trusted
+
+    return all(run_blocks(fill_tile, _tiles(m, n, cell_cycles, mirrored), n_jobs))
 
 
-def _fill_by_products(
-    X: NDArray, Y: NDArray, metric: Metric, out: NDArray, n_jobs: int | None
-) -> None:
-    """Cosine and inner product are one wide product, where BLAS is as fast as we could be."""
-    symmetric, dtype = X is Y, np.result_type(X, Y, out)
-
-    def prepared(rows: NDArray) -> NDArray:
-        rows = rows.astype(dtype, copy=False)
-        return unit_rows(rows) if metric.code == Code.COSINE else rows
-
-    def fill(rows: slice, columns: slice) -> None:
-        left = prepared(X[rows])
-        products = left @ (left if symmetric and rows == columns else prepared(Y[columns])).T
-        if metric.code == Code.COSINE:
-            np.clip(np.subtract(1, products, out=products), 0, 2, out=out[rows, columns])
-        else:
-            np.subtract(0, products, out=out[rows, columns])
-
-    height, width = (max(512, (1 << 18) // (len(other) + X.shape[1])) for other in (Y, X))
-    with single_threaded_blas():
-        _fill_tiles(fill, out, (height, width), symmetric, n_jobs)
+def _tiles(m: int, n: int, cell_cycles: float, mirrored: bool) -> list[tuple[slice, slice]]:
+    """Tall enough to repay transposing their columns; if mirrored, none below the diagonal."""
+    cycles = min(max(m * n * cell_cycles / _TILES, _LEAST_TILE_CYCLES), _MOST_TILE_CYCLES)
+    cells = max(cycles / cell_cycles, 64)
+    height = int(cells**0.5 if mirrored else max(cells / n, min(cells**0.5, 128)))
+    height = -(-height // 16) * 16
+    width = height if mirrored else -(-int(cells / min(height, m)) // 16) * 16
+    tiles = [(rows, columns) for rows in cut(m, height) for columns in cut(n, width)]
+    return [tile for tile in tiles if not mirrored or tile[0].start <= tile[1].start]

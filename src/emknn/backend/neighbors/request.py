@@ -45,6 +45,9 @@ class Request(NamedTuple):
         require_memory(16 * count * self.k, what, "lower k, or query in batches")
         return np.empty((count, self.k)), np.empty((count, self.k), np.int64)
 
+    def answer(self, keepers: Any) -> Found:
+        return keepers.drain() if self.k else _split_by_query(keepers)
+
     def collect(
         self,
         fill: Callable[[Any, Any], object],
@@ -62,8 +65,7 @@ class Request(NamedTuple):
             return keepers
 
         if count <= block_size and order is None:
-            keepers = search(slice(0, count), count)
-            return keepers.drain() if self.k else _split_by_query(keepers)
+            return self.answer(search(slice(0, count), count))
         if not self.k and count > 16 * _QUERIES_THAT_FORETELL:
             some = range(0, count, count // _QUERIES_THAT_FORETELL)
             sizes = [search(slice(q, q + 1), 1).sizes()[0] for q in some]

@@ -24,7 +24,9 @@ _SAFE_IN_FLOAT32 = (1e-12, 1e12)  # squares, and their sums, neither overflow no
 
 def as_table(X: Any, name: str) -> Any:
     """A 2-D array or sparse matrix, with nothing copied. Memory maps and Dask arrays stay such."""
-    if is_dask(X):
+    if type(X) is np.ndarray:
+        X = as_numbers(X, name)
+    elif is_dask(X):
         X = Partitions(X).X  # with its sizes known
     elif not is_sparse(X):
         numbers = as_numbers(X, name)
@@ -101,8 +103,7 @@ def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:
 
 def unit_rows(X: NDArray) -> NDArray:
     """Each row over its length, to within two roundings; a row without a direction gives zeros."""
-    norms = row_norms(contiguous(X))
-    factors = np.divide(1, norms, out=np.zeros(len(X)), where=norms > 0)
-    if factors.max(initial=0) < np.finfo(X.dtype).max:
-        factors = factors.astype(X.dtype, copy=False)
-    return (X * factors[:, None]).astype(X.dtype, copy=False)
+    X = contiguous(X)
+    units = np.empty(X.shape, X.dtype)
+    kernels(X.dtype).fill_unit_rows(X, units)
+    return units

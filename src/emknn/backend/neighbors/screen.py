@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.memory import aligned_empty
-from emknn.backend.neighbors.searchers import Searcher, scrambled
-from emknn.backend.neighbors.views import Projected, View
+from emknn.backend.neighbors.searchers import Searcher
+from emknn.backend.neighbors.views import Projected, View, spread_positions
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 _SAMPLE_VALUES = 1 << 14
+_ROWS_KEPT_TOGETHER = 32
 
 
 class Kind(IntEnum):
@@ -34,9 +35,21 @@ def _upper(values: NDArray, share: float) -> float:
     return float(np.partition(flat, rank)[rank] or flat.max())
 
 
+def _scrambled(rows: NDArray) -> NDArray:
+    """Short stretches, shuffled: in sorted data each row would displace the last one kept."""
+    stretches, whole = len(rows) // _ROWS_KEPT_TOGETHER, len(rows) & -_ROWS_KEPT_TOGETHER
+    if stretches < 2:
+        return rows
+    shuffled = rows[:whole].reshape(stretches, -1)[spread_positions(stretches, stretches)]
+    return np.concatenate([shuffled.ravel(), rows[whole:]])
+
+
 class Screen(Searcher):
+    rows: NDArray
+    prunes = True
+
     def __init__(self, rows: NDArray, view: View, kind: Kind, n_jobs: int | None) -> None:
-        super().__init__(scrambled(rows))
+        super().__init__(_scrambled(rows))
         self.view, self.core = view, kernels(view.X.dtype)
         sample = view.sample(min(max(96, _SAMPLE_VALUES // view.width), 512)).astype(np.float64)
         centre = _trimmed_mean(sample)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.neighbors.views import View, spread_positions
+from emknn.backend.neighbors.views import View
 from emknn.kernels import kernels
 
-_ROWS_KEPT_TOGETHER = 32
 
 
 class Searcher:
     """Proposes rows to a judge. This base proposes them all: the plain scan."""
 
     most_queries = 128  # in a block
+    prunes = False
 
-    def __init__(self, rows: NDArray) -> None:
+    def __init__(self, rows: NDArray | None) -> None:
+        """`rows` are those to be searched; None means all."""
         self.rows = rows
 
     def order(self, queries: NDArray, n_jobs: int | None) -> NDArray | None:
@@ -29,20 +29,14 @@ class Searcher:
         return 0
 
 
-def scrambled(rows: NDArray) -> NDArray:
-    """Short stretches, shuffled: in sorted data each row would displace the last one kept."""
-    stretches, whole = len(rows) // _ROWS_KEPT_TOGETHER, len(rows) & -_ROWS_KEPT_TOGETHER
-    if stretches < 2:
-        return rows
-    shuffled = rows[:whole].reshape(stretches, -1)[spread_positions(stretches, stretches)]
-    return np.concatenate([shuffled.ravel(), rows[whole:]])
-
-
 class Scan(Searcher):
     """Every row, by direct differences on vectors, in the rows' own precision."""
 
-    def __init__(self, rows: NDArray, view: View, n_jobs: int | None) -> None:
-        super().__init__(scrambled(rows))
+    most_queries = 8192
+    prunes = True
+
+    def __init__(self, rows: NDArray | None, view: View, n_jobs: int | None) -> None:
+        super().__init__(rows)
         self.view, self.points = view, view.all_points(n_jobs)
 
     def propose(self, judge: Any, queries: NDArray) -> float:

@@ -14,7 +14,9 @@ _LEAVES_BUILT_TOGETHER = 512
 
 
 class Tree(Searcher):
+    rows: NDArray
     most_queries = 4096
+    prunes = True
 
     def __init__(self, rows: NDArray, view: View, n_jobs: int | None) -> None:
         super().__init__(rows.copy())

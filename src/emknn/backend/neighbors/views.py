@@ -8,6 +8,7 @@ the query's, then |v_row| <= |v_query| + D, so the computed points are at most (
 2 e |v_query| apart.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class View:
 def spread_positions(n: int, count: int) -> NDArray:
     """min(n, count) distinct positions below n; every prefix covers the range evenly."""
     stride = int(n * 0.6180339887) or 1
-    while np.gcd(stride, n) > 1:
+    while math.gcd(stride, n) > 1:
         stride += 1
     return np.arange(min(n, count)) * stride % n
 
@@ -157,14 +158,14 @@ class Projected(View):
         return points @ self.directions, slack
 
 
-def unit_scaled(points: NDArray) -> NDArray:
+def _unit_scaled(points: NDArray) -> NDArray:
     """In float32, with a largest magnitude of 1: for estimates, never for bounds."""
     return (points / (np.abs(points).max() or 1)).astype(np.float32, copy=False)
 
 
 def _leading_directions(centred: NDArray, rank: int) -> NDArray:
     """Two steps of subspace iteration."""
-    centred = unit_scaled(centred)
+    centred = _unit_scaled(centred)
     basis = np.random.default_rng(0).random((centred.shape[1], rank), np.float32) - 0.5
     for _ in range(2):
         spanning = (centred.T @ (centred @ basis)).astype(np.float64)
@@ -175,9 +176,19 @@ def _leading_directions(centred: NDArray, rank: int) -> NDArray:
     return basis
 
 
+def has_leading_directions(view: View, rank: int) -> bool:
+    """Whether the participation ratio (sum of variances)^2 / (sum of their squares) is low."""
+    sample = view.sample(rank)
+    sample = _unit_scaled(sample - sample.mean(0))
+    with single_threaded_blas():
+        gram = (sample @ sample.T).astype(np.float64)
+    off_diagonal = (gram**2).sum() - (gram.diagonal() ** 2).sum()  # the diagonal is biased
+    return bool(gram.trace() ** 2 < off_diagonal * rank / 3)
+
+
 def view_for(X: NDArray, metric: Metric, n_jobs: int | None) -> View:
     if metric.weights is not None:
         return Scaled(X, metric.weights, metric.p)
-    if metric.code == Code.INNER_PRODUCT:
-        return Lifted(X, n_jobs)
-    return OnSphere(X) if metric.code == Code.COSINE else View(X)
+    if not metric.angular:
+        return View(X)
+    return OnSphere(X) if metric.code == Code.COSINE else Lifted(X, n_jobs)

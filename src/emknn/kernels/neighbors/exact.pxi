@@ -98,6 +98,18 @@ def row_norms(const real[:, ::1] X, double[::1] norms):
             norms[i] = norm_of(&X[i, 0], X.shape[1])
 
 
+def fill_unit_rows(const real[:, ::1] X, real[:, ::1] out):
+    """Each row over its length, to within two roundings; a row without a direction gives zeros."""
+    cdef Py_ssize_t i, j, d = X.shape[1]
+    cdef double factor
+    with nogil:
+        for i in range(X.shape[0]):
+            factor = norm_of(&X[i, 0], d)
+            factor = 1 / factor if factor else 0
+            for j in range(d):
+                (&out[i, 0])[j] = (&X[i, 0])[j] * factor
+
+
 cdef double cosine_distance(
     const real* query, double query_norm, const real* x, Py_ssize_t d
 ) noexcept nogil:
@@ -150,7 +162,7 @@ cdef class Judge:
     cdef readonly int64_t measured
 
     def __cinit__(self, Keepers keepers, DenseRows rows, const real[:, ::1] queries):
-        cdef Py_ssize_t q
+        cdef Py_ssize_t q, row
         self.keepers, self.rows, self.queries, self.points = keepers, rows, queries, queries
         self.code, self.p, self.d = rows.code, rows.p, rows.X.shape[1]
         self.gain, self.slack = 1, None
@@ -161,6 +173,13 @@ cdef class Judge:
             self.query_norms = <double*> keepers.borrow(keepers.count * sizeof(double))
             for q in range(keepers.count):
                 self.query_norms[q] = norm_of(&queries[q, 0], self.d)
+                if self.is_settled(q):
+                    for row in range(min(keepers.wanted, rows.X.shape[0])):
+                        keep(&keepers.of[q], 1, row)
+
+    cdef inline bint is_settled(self, Py_ssize_t q) noexcept nogil:
+        """A query without a direction is at 1 from every row, so the first rows are its nearest."""
+        return self.code == COSINE and self.keepers.k and not self.query_norms[q]
 
     def look_through(self, points, slack, double gain, double longest_row):
         """Use another view than the rows themselves."""
@@ -197,6 +216,8 @@ cdef class Judge:
         """Measure a row and offer it with its copies; true if `reach` may have shrunk."""
         cdef Keeper* keeper = &self.keepers.of[q]
         cdef double distance, worst = keeper.worst.distance
+        if self.is_settled(q):
+            return False
         self.measured += 1
         if self.looks_first:
             if squares_at_least(&self.queries[q, 0], &self.rows.X[row, 0], self.d) > worst * worst:
@@ -217,7 +238,7 @@ cdef class Judge:
         if self.code == SQEUCLIDEAN:
             worst = sqrt(worst)
         elif self.code == COSINE:  # the chord between unit vectors
-            worst = sqrt(2 * worst + rounding)
+            worst = 0 if self.is_settled(q) else sqrt(2 * worst + rounding)
         elif self.code == INNER_PRODUCT:  # likewise, once rows are lifted onto a sphere
             lengths = self.query_norms[q] * self.longest_row
             worst = sqrt(max(2 + 2 * worst / lengths, 0.0) + rounding) if lengths else INFINITY
@@ -225,12 +246,11 @@ cdef class Judge:
         return worst if self.slack is None else worst + self.slack[q]
 
     def measure_all(self, const int32_t[::1] rows):
-        """The plain scan: propose each row to each query."""
+        """The plain scan: propose to each query each of `rows` or, given None, every row."""
         cdef Py_ssize_t q, i, start, chunk = 1 + 4096 // self.d
+        cdef Py_ssize_t n = self.rows.X.shape[0] if rows is None else rows.shape[0]
         with nogil:
-            start = 0
-            while start < rows.shape[0]:
+            for start from 0 <= start < n by chunk:
                 for q in range(self.keepers.count):
-                    for i in range(start, min(start + chunk, rows.shape[0])):
-                        self.propose(q, rows[i])
-                start += chunk
+                    for i in range(start, min(start + chunk, n)):
+                        self.propose(q, i if rows is None else rows[i])

@@ -1,55 +1,48 @@
-# Keeping the best: the k least (distance, row) pairs in a max-heap, or all within a radius.
-# Searches know only `keep` and `worst`.
+# Keeping the best: the k least (distance, row) pairs, or all within a radius. Searches know only
+# `keep` and `worst`.
+#
+# A few are kept in order. Many, or all within a radius, are kept in a pile that is sorted at the
+# end; whenever a pile of the k least is full, it is cut back to k.
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdlib cimport realloc
 
 import numpy
 
 
-cdef struct Neighbor:
-    double distance
-    int64_t row
+cdef enum:
+    MOST_KEPT_IN_ORDER = 128
 
 
 cdef struct Keeper:
     Neighbor worst  # only what comes before this is kept
     Neighbor* kept
-    Py_ssize_t size, capacity
+    int32_t size, capacity, k  # k is 0 for a radius
+    bint out_of_memory
     int64_t own_row  # never kept
-    bint by_radius, out_of_memory
 
 
-cdef inline bint precedes(Neighbor a, Neighbor b) noexcept nogil:
-    return a.row < b.row if a.distance == b.distance else a.distance < b.distance
-
-
-cdef inline void sink_neighbor(
-    Neighbor* heap, Py_ssize_t size, Py_ssize_t hole, Neighbor item
-) noexcept nogil:
-    cdef Py_ssize_t child = 2 * hole + 1
-    while child < size:
-        if child + 1 < size:
-            child += precedes(heap[child], heap[child + 1])
-        if not precedes(item, heap[child]):
-            break
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    heap[hole] = item
-
-
-cdef void append_neighbor(Keeper* keeper, Neighbor item) noexcept nogil:
+cdef void pile_neighbor(Keeper* keeper, Neighbor item) noexcept nogil:
+    cdef Py_ssize_t capacity
     cdef Neighbor* grown
-    if keeper.size == keeper.capacity:
-        grown = <Neighbor*> realloc(keeper.kept, (2 * keeper.size + 16) * sizeof(Neighbor))
+    if keeper.size == keeper.capacity:  # only by radius
+        capacity = min(2 * <Py_ssize_t> keeper.size + 16, INT32_MAX)
+        grown = <Neighbor*> realloc(keeper.kept, capacity * sizeof(Neighbor))
         if not grown:
             keeper.out_of_memory = True
             return
-        keeper.kept, keeper.capacity = grown, 2 * keeper.size + 16
+        keeper.kept, keeper.capacity = grown, capacity
     keeper.kept[keeper.size] = item
     keeper.size += 1
+    if keeper.k and keeper.size == (keeper.k if keeper.worst.row == INT64_MAX else keeper.capacity):
+        cut_pile(keeper)
+
+
+cdef void cut_pile(Keeper* keeper) noexcept nogil:
+    select_neighbor(keeper.kept, keeper.size, keeper.k - 1)
+    keeper.size, keeper.worst = keeper.k, keeper.kept[keeper.k - 1]
 
 
 cdef inline bint keep(Keeper* keeper, double distance, int64_t row) noexcept nogil:
@@ -60,24 +53,24 @@ cdef inline bint keep(Keeper* keeper, double distance, int64_t row) noexcept nog
         return False
     if row == keeper.own_row:
         pass
-    elif keeper.by_radius:
-        append_neighbor(keeper, item)
+    elif 0 < keeper.k <= MOST_KEPT_IN_ORDER:
+        keeper.size += keeper.size < keeper.k
+        insert_neighbor(keeper.kept, keeper.size - 1, item)
+        if keeper.size == keeper.k:
+            keeper.worst = keeper.kept[keeper.k - 1]
     else:
-        sink_neighbor(keeper.kept, keeper.size, 0, item)
-        keeper.worst = keeper.kept[0]
+        pile_neighbor(keeper, item)
     return True
 
 
 cdef void drain_keeper(Keeper* keeper, double* distances, int64_t* rows) noexcept nogil:
-    """Heap-sort what was kept into the two arrays."""
     cdef Py_ssize_t i
-    cdef Neighbor* heap = keeper.kept
-    if keeper.by_radius:
-        for i in range(keeper.size // 2 - 1, -1, -1):
-            sink_neighbor(heap, keeper.size, i, heap[i])
-    for i in range(keeper.size - 1, -1, -1):
-        distances[i], rows[i] = heap[0].distance, heap[0].row
-        sink_neighbor(heap, i, 0, heap[i])
+    if 0 < keeper.k < keeper.size:
+        cut_pile(keeper)
+    if not 0 < keeper.k <= MOST_KEPT_IN_ORDER:
+        sort_neighbors(keeper.kept, keeper.size)
+    for i in range(keeper.size):
+        distances[i], rows[i] = keeper.kept[i].distance, keeper.kept[i].row
 
 
 cdef void* address_of(array) except? NULL:
@@ -95,22 +88,21 @@ cdef class Keepers:
 
     cdef Keeper* of
     cdef Py_ssize_t count, k
+    cdef Py_ssize_t wanted  # rows that a search must find: k, and a query's own
     cdef Scratch scratch  # also serves the search that fills these keepers
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t k, double radius, const int64_t[::1] own_rows):
+        cdef Py_ssize_t q, room = k if k <= MOST_KEPT_IN_ORDER else min(k + k // 2, INT32_MAX)
         self.scratch = Scratch()
-        cdef Neighbor* heaps = <Neighbor*> self.borrow(count * k * sizeof(Neighbor))
+        cdef Neighbor* kept = <Neighbor*> self.borrow(count * room * sizeof(Neighbor))
         cdef Neighbor worst = Neighbor(INFINITY if k else radius, INT64_MAX)
-        cdef Py_ssize_t i, q
         self.of = <Keeper*> self.borrow(count * sizeof(Keeper))
-        memset(self.of, 0, count * sizeof(Keeper))
-        for i in range(count * k):  # placeholders, which every row precedes
-            heaps[i] = worst
         for q in range(count):
-            self.of[q].worst, self.of[q].by_radius = worst, not k
-            self.of[q].kept, self.of[q].size = &heaps[q * k] if k else NULL, k
+            self.of[q].worst, self.of[q].kept = worst, kept + q * room if k else NULL
+            self.of[q].size, self.of[q].capacity, self.of[q].k = 0, room, k
+            self.of[q].out_of_memory = False
             self.of[q].own_row = -1 if own_rows is None else own_rows[q]
-        self.count, self.k = count, k
+        self.count, self.k, self.wanted = count, k, k + (k and own_rows is not None)
 
     cdef void* borrow(self, Py_ssize_t n_bytes) except NULL:
         return self.scratch.take(n_bytes)
@@ -130,7 +122,7 @@ cdef class Keepers:
                 raise MemoryError("the neighbours within this radius do not fit in memory")
             if self.k and self.of[q].worst.row == INT64_MAX:
                 raise ValueError("some distances are NaN, so the nearest rows are not defined")
-            total += self.of[q].size
+            total += self.k or self.of[q].size
         return total
 
     def drain_into(self, double[:, ::1] distances, int64_t[:, ::1] rows, const int64_t[::1] places):

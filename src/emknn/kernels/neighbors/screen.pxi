@@ -5,13 +5,15 @@
 #
 # A row that passes is proposed at once only if it clears the cut by a *band*. The others wait,
 # and most fail the final cut without being measured. The band widens when a proposal is turned
-# down and otherwise narrows, so it settles where proposals begin to succeed. The very first rows
-# all wait, and the best of them set the first cut: otherwise each would displace the one before.
+# down and otherwise narrows, so it settles where proposals begin to succeed. The keys of the
+# *opening* rows are all computed first, so that the likeliest of them can set the first cut.
 
 cdef enum:
     SCREEN_QUERIES = 4  # times two vectors: the register tile
     SCREEN_CHUNK_WORDS = 4096  # panels that stay in L1 while the queries pass over them
     PROPOSALS_QUEUED = 4  # proposals whose rows are on their way from memory
+    OPENING_QUERIES = 16
+    OPENING_ROWS_PER_NEIGHBOR = 256
     LARGEST_CUT = 1 << 30  # above every key
 
 
@@ -26,7 +28,7 @@ cdef struct Proposal:
 
 cdef struct Sieve:  # one query's state
     Waiting* waiting
-    Py_ssize_t waiting_count, room
+    Py_ssize_t waiting_count
     double rounding, band
     int32_t size
 
@@ -79,17 +81,24 @@ cdef class Screening:
     cdef int32_t* cuts
     cdef int32_t* codes
     cdef int32_t* run_starts
-    cdef Py_ssize_t room
+    cdef int32_t* opening_keys  # (OPENING_QUERIES, opening)
+    cdef real* opening_sizes  # one query's squared distances between codes
+    cdef Py_ssize_t room, opening
     cdef Proposal[PROPOSALS_QUEUED] queue
     cdef uint64_t queued, passed
 
     def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
         cdef Keepers keepers = judge.keepers
         cdef int32_t* code
-        cdef Py_ssize_t q, count = keepers.count, k = keepers.k + 1
-        cdef Py_ssize_t opening = k * (12 + judge.d * sizeof(real) // 48)  # dearer rows, more care
+        cdef Py_ssize_t q, count = keepers.count
         self.judge, self.coder, self.panels, self.rows = judge, coder, panels, rows
         self.room = min(2048 + 16 * keepers.k, self.rows.shape[0] + 1)
+        self.opening = 0 if keepers.wanted > MOST_LIKELIEST else min(
+            min(keepers.wanted * OPENING_ROWS_PER_NEIGHBOR, <Py_ssize_t> MOST_CANDIDATES),
+            self.panels.shape[0] * CODE_PANEL_ROWS,
+        )
+        self.opening_keys = <int32_t*> keepers.borrow(4 * OPENING_QUERIES * self.opening)
+        self.opening_sizes = <real*> keepers.borrow((self.opening + 2 * LANES) * sizeof(real))
         self.sieves = <Sieve*> keepers.borrow(count * sizeof(Sieve))
         self.cuts = <int32_t*> keepers.borrow(4 * count * (1 + coder.words + coder.runs))
         self.codes = self.cuts + count
@@ -99,14 +108,12 @@ cdef class Screening:
         with nogil:
             memset(values, 0, 2 * coder.padded * sizeof(double))
             for q in range(count):
-                self.sieves[q] = Sieve(waiting, 0, self.room, largest_rounding, 0, 0)
+                self.sieves[q] = Sieve(waiting, 0, largest_rounding, 0, 0)
                 waiting += self.room
                 code = self.codes + q * coder.words
                 self.sieves[q].rounding += coder.encode(
                     &judge.points[q, 0], 0, values, code, &self.sieves[q].size
                 )
-                if keepers.k:
-                    self.sieves[q].band, self.sieves[q].room = INFINITY, min(opening, self.room)
                 if coder.kind == BYTES:
                     coder.start_runs(code, self.run_starts + q * coder.runs)
                 self.update_cut(q)
@@ -134,27 +141,32 @@ cdef class Screening:
             left = 0
         self.sieves[q].waiting_count = left
 
-    cdef void set_first_cut(self, Py_ssize_t q) noexcept nogil:
-        """Propose the least key in each of k + 1 shares of the waiting rows; sift the rest."""
-        cdef Sieve* sieve = &self.sieves[q]
-        cdef Waiting* waiting = sieve.waiting
-        cdef Py_ssize_t i, share, best, count = sieve.waiting_count
-        cdef Py_ssize_t shares = min(self.judge.keepers.k + 1, count)
-        cdef int32_t least
-        for share in range(shares):
-            best, least = 0, LARGEST_CUT
-            for i in range(share * count // shares, (share + 1) * count // shares):
-                best = i if waiting[i].key < least else best
-                least = min(least, waiting[i].key)
-            self.judge.fetch(waiting[best].row)
-            waiting[best], waiting[share] = waiting[share], waiting[best]
-        for share in range(shares):
-            self.judge.propose(q, waiting[share].row)
+    cdef void open(self, Py_ssize_t q) noexcept nogil:
+        """Propose the likeliest opening rows, then sift the others by the cut that they set."""
+        cdef int32_t[LIKELIEST_ROOM] likeliest
+        cdef int32_t* keys = self.opening_keys + q % OPENING_QUERIES * self.opening
+        cdef real* sizes = self.opening_sizes
+        cdef int32_t half_size = self.sieves[q].size // 2 + 1
+        cdef Py_ssize_t i, u, found, count = min(self.opening, self.rows.shape[0])
+        cdef uint64_t passing
+        for i in range(count):
+            sizes[i] = keys[i] + half_size
+        for i in range(count, count + 2 * LANES):
+            sizes[i] = INFINITY
+        found = find_likeliest(sizes, count, self.judge.keepers.wanted, likeliest)
+        for i in range(found + PROPOSALS_QUEUED):
+            if i < found:
+                self.judge.fetch(self.rows[likeliest[i]])
+                keys[likeliest[i]] = LARGEST_CUT
+            if i >= PROPOSALS_QUEUED:
+                self.judge.propose(q, self.rows[likeliest[i - PROPOSALS_QUEUED]])
         self.update_cut(q)
-        sieve.band, sieve.waiting_count, sieve.room = 0, 0, self.room
-        for i in range(shares, count):
-            if waiting[i].key < self.cuts[q]:
-                self.propose_or_wait(q, waiting[i])
+        for i from 0 <= i < count by CODE_PANEL_ROWS:
+            passing = 0
+            for u from 0 <= u < CODE_PANEL_ROWS by WORD_LANES:
+                passing |= sign_bits(load_words(keys + i + u) - splat_word(self.cuts[q])) << u
+            if passing:
+                self.admit(q, i, keys + i, passing)
 
     cdef inline void propose_or_wait(self, Py_ssize_t q, Waiting passer) noexcept nogil:
         cdef Sieve* sieve = &self.sieves[q]
@@ -195,11 +207,7 @@ cdef class Screening:
                 continue
             self.passed += 1
             self.propose_or_wait(q, Waiting(keys[i], self.rows[slot]))
-            if self.sieves[q].waiting_count < self.sieves[q].room:
-                continue
-            if self.sieves[q].band == INFINITY:
-                self.set_first_cut(q)
-            else:
+            if self.sieves[q].waiting_count == self.room:
                 self.thin_waiting(q, self.room * 3 // 4)
 
     cdef inline void sift(
@@ -208,7 +216,7 @@ cdef class Screening:
         cdef ivec[2 * SCREEN_QUERIES] overlaps, keys
         cdef ivec signs
         cdef uint64_t passing
-        cdef Py_ssize_t number, u, words = self.coder.words, runs = self.coder.runs
+        cdef Py_ssize_t number, u, slot, words = self.coder.words, runs = self.coder.runs
         cdef const int32_t* codes = self.codes + q * words
         cdef const int32_t* run_starts = self.run_starts + q * runs
         cdef const int32_t* cuts = self.cuts + q
@@ -221,37 +229,50 @@ cdef class Screening:
                 keys[u] = load_words(panel + u % 2 * WORD_LANES) - overlaps[u]
                 signs |= keys[u] - splat_word(cuts[u // 2])
             panel += CODE_PANEL_ROWS
-            if sign_bits(signs):
+            if number * CODE_PANEL_ROWS < self.opening:
+                for u in range(2 * count):
+                    slot = (q + u // 2) % OPENING_QUERIES * self.opening + number * CODE_PANEL_ROWS
+                    store_words(self.opening_keys + slot + u % 2 * WORD_LANES, keys[u])
+            elif sign_bits(signs):
                 passing = 0
                 for u in range(2 * count):
                     signs = keys[u] - splat_word(cuts[u // 2])
                     passing |= <uint64_t> sign_bits(signs) << u * WORD_LANES
                 self.admit(q, number * CODE_PANEL_ROWS, <const int32_t*> keys, passing)
 
-    cdef inline void sift_all(self, CodeKind kind) noexcept nogil:
-        cdef Py_ssize_t q, first = 0, last, count = self.judge.keepers.count
-        cdef Py_ssize_t tiled = count - count % SCREEN_QUERIES
-        while first < self.panels.shape[0]:
-            last = min(first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1], self.panels.shape[0])
-            for q from 0 <= q < tiled by SCREEN_QUERIES:
-                self.sift(q, SCREEN_QUERIES, first, last, kind)
-            for q in range(tiled, count):
-                self.sift(q, 1, first, last, kind)
-            first = last
+    cdef inline void sift_chunks(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t last, CodeKind kind
+    ) noexcept nogil:
+        cdef Py_ssize_t q, end, tiled = stop - (stop - start) % SCREEN_QUERIES
+        while first < last:
+            end = min(first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1], last)
+            for q from start <= q < tiled by SCREEN_QUERIES:
+                self.sift(q, SCREEN_QUERIES, first, end, kind)
+            for q in range(tiled, stop):
+                self.sift(q, 1, first, end, kind)
+            first = end
+
+    cdef void sift_all(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t last
+    ) noexcept nogil:
+        """Queries start to stop, against panels first to last. Constant kinds give a loop each."""
+        if self.coder.kind == BYTES:
+            self.sift_chunks(start, stop, first, last, BYTES)
+        elif self.coder.kind == HALVES:
+            self.sift_chunks(start, stop, first, last, HALVES)
+        else:
+            self.sift_chunks(start, stop, first, last, MINIMA)
 
     def search(self):
         """Return the number of rows that passed."""
-        cdef Py_ssize_t q
+        cdef Py_ssize_t q, start, count = self.judge.keepers.count
+        cdef Py_ssize_t opening_panels = self.opening // CODE_PANEL_ROWS
         with nogil:
-            if self.coder.kind == BYTES:  # constant kinds give a loop each
-                self.sift_all(BYTES)
-            elif self.coder.kind == HALVES:
-                self.sift_all(HALVES)
-            else:
-                self.sift_all(MINIMA)
-            for q in range(self.judge.keepers.count):
-                if self.sieves[q].band == INFINITY:
-                    self.set_first_cut(q)
+            for start from 0 <= start < (count if self.opening else 0) by OPENING_QUERIES:
+                self.sift_all(start, min(start + OPENING_QUERIES, count), 0, opening_panels)
+                for q in range(start, min(start + OPENING_QUERIES, count)):
+                    self.open(q)
+            self.sift_all(0, count, opening_panels, self.panels.shape[0])
             for q in range(min(<Py_ssize_t> self.queued, PROPOSALS_QUEUED)):
                 self.propose(self.queue[q].q, self.queue[q].passer)
             for q in range(self.judge.keepers.count):

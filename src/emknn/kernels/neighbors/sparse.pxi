@@ -119,7 +119,7 @@ cdef class SparseJudge:
             return -worst
         if self.code == COSINE:
             # Rows come in order, so one that shares no column cannot displace a kept one at 1.
-            if worst == 1 and not keeper.by_radius:
+            if worst == 1 and keeper.k:
                 return max(norm, 1e-300) * 1e-20
             return (1 - worst - 1e-6) * norm
         if self.code == EUCLIDEAN:

@@ -34,8 +34,7 @@ cdef void select_key(real* keys, int32_t* rows, Py_ssize_t count, Py_ssize_t ran
     cdef real pivot
     while high - low > 1:
         for i in range(3):
-            state = state * 6364136223846793005ULL + 1442695040888963407ULL
-            drawn[i] = keys[low + <Py_ssize_t> ((state >> 32) * <uint64_t> (high - low) >> 32)]
+            drawn[i] = keys[low + draw_below(&state, high - low)]
         pivot = max(min(drawn[0], drawn[1]), min(max(drawn[0], drawn[1]), drawn[2]))
         edge = partition_keys(keys, rows, low, high, pivot, False)
         if edge == low:  # the pivot is the least key: set aside all that equal it
@@ -137,13 +136,14 @@ cdef class TreeWalk:
     cdef real* point  # then +inf, and in `twin` -inf: lanes past d have a gap of 0 to any box
     cdef real* twin
     cdef real limit
+    cdef MetricCode code
     cdef Py_ssize_t q, slots
     cdef int64_t leaves_seen
 
     def __cinit__(self, KdTree tree, Judge judge):
         cdef Py_ssize_t j, count = judge.keepers.count
         cdef Py_ssize_t leaf_bytes = LEAF_ROWS * tree.d * sizeof(real)
-        self.tree, self.judge, self.slots = tree, judge, 1
+        self.tree, self.judge, self.code, self.slots = tree, judge, gap_code(judge.code), 1
         while self.slots < min(tree.leaves, count * count, LEAF_CACHE_BYTES // leaf_bytes):
             self.slots *= 2
         self.cache = <real*> judge.keepers.borrow(self.slots * leaf_bytes)
@@ -162,10 +162,8 @@ cdef class TreeWalk:
         for j from 0 <= j < d by LANES:
             below = load(box + j) - load(self.point + j)
             above = load(self.twin + j) - load(box + d + j)
-            total = add_gaps(
-                total, vmax(vmax(below, above), splat(0)), self.judge.code, self.judge.p
-            )
-        if self.judge.code == CHEBYSHEV:
+            total = add_gaps(total, vmax(vmax(below, above), splat(0)), self.code, self.judge.p)
+        if self.code == CHEBYSHEV:
             return max_lanes(total) <= self.limit
         return sum_lanes(total) <= self.limit
 
@@ -174,38 +172,18 @@ cdef class TreeWalk:
         cdef Py_ssize_t count = min(self.tree.rows.shape[0] - leaf * LEAF_ROWS, LEAF_ROWS)
         cdef const int32_t* rows = &self.tree.rows[leaf * LEAF_ROWS]
         cdef real* panels = self.cache + slot * LEAF_ROWS * d
-        cdef const real* point = self.point
-        cdef vec[LEAF_ROWS] totals
-        cdef MetricCode code = self.judge.code
+        cdef real[LEAF_ROWS] totals
+        cdef Tiling t = Tiling(self.point, panels, &totals[0], d, d, count, self.judge.p, False)
         self.leaves_seen += 1
         if self.cached_leaves[slot] != leaf:
             self.cached_leaves[slot] = leaf
             for i from 0 <= i < count by PANEL_ROWS:
-                pack_panel(&self.tree.view[0, 0], d, rows + i, count - i, panels + i * d)
-        for i from 0 <= i < count by PANEL_ROWS:
-            panel_totals(panels + i * d, &point, 1, d, code, self.judge.p, totals + i // LANES)
-        if self.limit == INFINITY and count == LEAF_ROWS and 0 < self.judge.keepers.k < count:
-            self.propose_least(totals, rows)
-        for i from 0 <= i < count by PANEL_ROWS:
-            propose_panel(self.judge, self.q, totals + i // LANES, rows + i, count - i, &self.limit)
-
-    cdef void propose_least(self, vec* totals, const int32_t* rows) noexcept nogil:
-        """Propose a leaf's k best first, so that few are displaced, and strike them out."""
-        cdef real* each = <real*> totals
-        cdef vec rank, wanted = splat(self.judge.keepers.k)
-        cdef uint64_t least = 0
-        cdef Py_ssize_t i, u
-        for u in range(LEAF_ROWS // LANES):
-            rank = splat(0)
-            for i in range(LEAF_ROWS):
-                rank += choose(less(splat(each[i]), totals[u]), splat(1), splat(0))
-            least |= <uint64_t> mask_bits(less(rank, wanted)) << u * LANES
-        while least:
-            i = lowest_bit(least)
-            least &= least - 1
-            self.judge.propose(self.q, rows[i])
-            each[i] = NAN
-        self.limit = total_limit(self.judge, self.q)
+                pack_panel(&self.tree.view[0, 0], d, d, rows + i, count - i, panels + i * d)
+        if self.code == SQEUCLIDEAN:
+            tile_totals(t, 1, SQEUCLIDEAN)
+        else:
+            panel_totals(&t, 1, self.code)
+        self.limit = propose_by_totals(self.judge, self.q, totals, rows, count, self.limit, d)
 
     cdef void descend(self, Py_ssize_t node, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t half = count // 2
@@ -225,7 +203,7 @@ cdef class TreeWalk:
         cdef Py_ssize_t q, j
         with nogil:
             for q in range(self.judge.keepers.count):
-                self.q, self.limit = q, total_limit(self.judge, q)
+                self.q, self.limit = q, total_limit(self.judge, q, self.tree.d)
                 for j in range(self.tree.d):
                     self.point[j] = self.twin[j] = self.judge.points[q, j]
                 self.descend(0, 0, self.tree.leaves)
