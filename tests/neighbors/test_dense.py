@@ -9,7 +9,7 @@ from neighbors import oracle
 from emknn import knn
 from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.metrics import resolve_metric
-from emknn.backend.neighbors.plan import Plan, Planner
+from emknn.backend.neighbors.plan import Plan
 from emknn.backend.neighbors.request import Request
 from emknn.backend.neighbors.screen import Kind, Screen
 from emknn.backend.neighbors.views import Projected
@@ -21,7 +21,7 @@ DTYPES = [np.float32, np.float64]
 def every_search(X, queries, request, metric="euclidean", **parameters):
     """Each candidate's answer by name, the plain scan's first."""
     index = DenseIndex(X, resolve_metric(metric, X, parameters), "auto")
-    planner = Planner(X, index.distinct, index.job(1, 1), None)
+    planner = index.planner(1, 1, 1000, None)
     candidates = planner.candidates("brute") + planner.candidates("kd_tree")
     searchers = {c.name: c.build() for c in candidates if c.name != "projected"}
     if index.metric.from_products and X.shape[1] > 1:
@@ -140,7 +140,7 @@ def test_a_row_is_left_out_by_index_not_by_distance():
 
 def test_a_much_repeated_row_is_searched_once():
     X = np.r_[np.ones((30_000, 3)), np.random.default_rng(0).normal(size=(50, 3))]
-    assert len(DenseIndex(X, resolve_metric("euclidean", X, {}), "auto").distinct) == 51
+    assert len(DenseIndex(X, resolve_metric("euclidean", X, {}), "auto").copies[0]) == 51
     indices = knn(X, k=3)[1]
     assert indices[[0, 2, 29_999]].tolist() == [[1, 2, 3], [0, 1, 3], [0, 1, 2]]
     np.testing.assert_array_equal(indices[-5:], oracle.knn(X, X[-5:], 4)[1][:, 1:])
@@ -161,7 +161,7 @@ def test_answers_stay_the_same_as_the_index_grows():
     index, names = DenseIndex(X, resolve_metric("euclidean", X, {}), "auto"), set()
     for query, *expected in zip(queries, *knn(X, queries, 5), strict=True):
         np.testing.assert_array_equal(np.squeeze(index.search(query[None], Request(5))), expected)
-        names.add(index.plan and index.plan.name)
+        names.add(index.plan.name)
     assert len(names) > 1
 
 

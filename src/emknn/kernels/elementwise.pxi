@@ -20,18 +20,26 @@ cdef inline void store_some(real* values, vec x, Py_ssize_t count) noexcept nogi
         memcpy(values, &spilled, count * sizeof(real))
 
 
+cdef inline vec poisoned(vec poison, vec x) noexcept nogil:
+    """Starting from 0: NaN in each lane where any x was not finite."""
+    return <vec> (<mask> poison | <mask> (x - x))
+
+
 def largest_magnitude(const real[::1] values):
     """max |values|, or NaN if any is NaN or infinite."""
-    cdef Py_ssize_t i = 0, n = values.shape[0]
-    cdef vec x, largest = splat(0)
-    cdef mask finite = equal(largest, largest)
+    cdef Py_ssize_t i, u, n = values.shape[0], whole = n - n % (4 * LANES)
+    cdef vec x, largest = splat(0), poison = splat(0)
     with nogil:
-        while i < n:
-            x = vabs(load_some(&values[i], n - i))
-            largest = vmax(x, largest)
-            finite = finite & less(x, splat(INFINITY))
-            i += LANES
-    return NAN if mask_bits(~finite) else max_lanes(largest)
+        for i from 0 <= i < whole by 4 * LANES:
+            x = splat(0)
+            for u in range(4):
+                x = vmax(x, vabs(load(&values[i] + u * LANES)))
+                poison = poisoned(poison, load(&values[i] + u * LANES))
+            largest = vmax(largest, x)
+        for i from whole <= i < n by LANES:
+            x = load_some(&values[i], n - i)
+            largest, poison = vmax(largest, vabs(x)), poisoned(poison, x)
+    return max_lanes(largest) + sum_lanes(poison)
 
 
 def exp_in_place(real[::1] values):

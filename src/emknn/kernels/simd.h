@@ -70,6 +70,7 @@ INLINE mask less_equal(vec a, vec b) { return (mask)(a <= b); }
 INLINE mask equal(vec a, vec b) { return (mask)(a == b); }
 INLINE vec choose(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 INLINE vec vabs(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+INLINE mask shift_left(mask x, int bits) { return (mask)((vec_bits)x << bits); }
 INLINE int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
@@ -198,6 +199,10 @@ typedef VECTOR(uint16_t, 4 * WORD_LANES) unsigned_halves;
 INLINE ivec splat_word(int32_t x) { return x - (ivec){0}; }
 INLINE ivec load_words(const int32_t *p) { return *(const ivec *)p; }
 INLINE void store_words(int32_t *p, ivec x) { *(ivec *)p = x; }
+typedef VECTOR(int32_t, 4 * LANES) low_words;
+INLINE void store_low_words(int32_t *p, mask x) {
+    *(low_words *)p = __builtin_convertvector(x, low_words);
+}
 
 /* Bit i: lane i is negative. */
 INLINE unsigned sign_bits(ivec x) {

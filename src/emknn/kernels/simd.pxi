@@ -20,6 +20,7 @@ cdef extern from "simd.h" nogil:
         WORD_LANES
         VECTOR_BYTES
     const real REAL_EPSILON, REAL_MIN, REAL_MAX, EXP_LOWEST
+    const real ROUNDER  # adding it rounds to an integer, and leaves that in the low bits
 
     int probe_cpu()
 
@@ -36,6 +37,7 @@ cdef extern from "simd.h" nogil:
     vec choose(mask, vec yes, vec no)
     mask lane_numbers(lane_int first)  # first, first + 1, ...
     mask last_lanes(lane_int count)
+    mask shift_left(mask, int bits)
     unsigned mask_bits(mask)
     int count_bits(uint64_t)
     int lowest_bit(uint64_t nonzero)
@@ -66,6 +68,7 @@ cdef extern from "simd.h" nogil:
     ivec splat_word(int32_t)
     ivec load_words(const int32_t*)
     void store_words(int32_t*, ivec)
+    void store_low_words(int32_t*, mask)  # LANES of them
     unsigned sign_bits(ivec)
     ivec add_half_products(ivec total, ivec, ivec)
     ivec add_half_minima(ivec total, ivec, ivec)

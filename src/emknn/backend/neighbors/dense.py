@@ -7,18 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.costs import Job
-from emknn.backend.neighbors.metrics import Code, Metric
+from emknn.backend.neighbors.metrics import Metric
 from emknn.backend.neighbors.plan import Plan, Planner
-from emknn.backend.neighbors.request import Block, Found, Request
-from emknn.backend.neighbors.rows import as_dense, narrowed, row_blocks
-from emknn.backend.neighbors.searchers import Scan, Searcher
-from emknn.backend.neighbors.views import View, spread_positions
+from emknn.backend.neighbors.request import Block, Found, Request, is_one_block
+from emknn.backend.neighbors.rows import narrowed, row_blocks
+from emknn.backend.neighbors.searchers import Searcher
+from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
 
 STREAM_QUERIES = 256
 _WIDE = 192  # features from which fetching a row costs more than screening it
-_PLANNING_CYCLES = 6e5
-_UNPLACED = Code.EUCLIDEAN, Code.SQEUCLIDEAN, Code.MANHATTAN, Code.CHEBYSHEV
+_QUERIES_THAT_REPAY_AN_INDEX = 16
 _MOST_PILOT_QUERIES = 16
 _MOST_PILOT_CYCLES = 1e9  # even if it rules nothing out, as Ctrl-C waits for it
 _ROWS_SAMPLED_FOR_COPIES = 1024
@@ -28,12 +27,15 @@ class DenseIndex:
     def __init__(self, X: NDArray, metric: Metric, algorithm: str) -> None:
         self.X, self.metric, self.algorithm = X, metric, algorithm
         self.core = kernels(X.dtype)
-        self.distinct, next_copy = _distinct_rows(X)
-        self.rows = self.core.DenseRows(X, next_copy, metric)
+        self.all_rows = self.core.DenseRows(X, None, metric)
         self.plan: Plan | None = None
-        self.scan = Scan(self.distinct, View(X), 1)
-        self.scans_cheaply = metric.weights is None and metric.code in _UNPLACED
         self.queries_seen = self.queries_planned_for = 0
+
+    @cached_property
+    def copies(self) -> tuple[NDArray, Any]:
+        """The rows that an index must hold, and the kernels' link from each to its copies."""
+        distinct, next_copy = _distinct_rows(self.X)
+        return distinct, self.core.DenseRows(self.X, next_copy, self.metric)
 
     @cached_property
     def in_float64(self) -> "DenseIndex":
@@ -44,9 +46,10 @@ class DenseIndex:
         rows = narrowed(self.X, 1)
         return None if rows is None else DenseIndex(rows, self.metric, self.algorithm)
 
-    def search(self, queries: Any, request: Request) -> Found:
+    def search(self, queries: NDArray, request: Request) -> Found:
         """In float32 if that holds both sides exactly: the same answer from half the bytes."""
-        queries = as_dense(queries)
+        if queries.dtype is self.X.dtype and len(queries) < STREAM_QUERIES:
+            return self._search(queries, request)
         if queries.itemsize > self.X.itemsize:
             narrow = narrowed(queries, request.n_jobs)
             if narrow is None:
@@ -64,44 +67,40 @@ class DenseIndex:
 
     def _search(self, queries: NDArray, request: Request) -> Found:
         self.queries_seen += len(queries)
-        plan, count = self.plan, len(queries)
-        if plan is None and self._is_small(request.k):
-            keepers = self.core.Keepers(count, request.k, request.radius, request.own_rows)
-            self.scan.propose(self.core.Judge(keepers, self.rows, queries), queries)
-            return request.answer(keepers)
+        plan = self.plan
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:
             plan = self.replan(self.queries_seen, queries, request)
         elif self.queries_planned_for < STREAM_QUERIES:  # a second call: more will follow
             plan = self.replan(STREAM_QUERIES, queries, request)
         return self.run(plan, queries, request)
 
-    def _is_small(self, k: int) -> bool:
-        """Whether scanning for all the queries so far has cost less than planning would."""
-        n, d = self.X.shape
-        cycles = self.queries_seen * (n * (2 + d) / self.core.lanes + (k + 2) * (60 + d))
-        return cycles < _PLANNING_CYCLES and self.scans_cheaply
-
     def run(self, plan: Plan, queries: NDArray, request: Request) -> Found:
-        searcher, count = plan.searcher, len(queries)
+        searcher, count, core = plan.searcher, len(queries), self.core
+        rows = self.all_rows if searcher.rows is None else self.copies[1]
+        if is_one_block(count, plan.query_cycles):
+            keepers = core.Keepers(count, request.k, request.radius, request.own_rows)
+            searcher.propose(core.Judge(keepers, rows, queries), queries)
+            return request.answer(keepers)
 
         def fill(keepers: Any, block: Block) -> None:
             some = queries[block] if isinstance(block, slice) else queries.take(block, axis=0)
-            searcher.propose(self.core.Judge(keepers, self.rows, some), some)
+            searcher.propose(core.Judge(keepers, rows, some), some)
 
-        size = request.block_size(count, plan.query_cycles, searcher.most_queries, 4)
-        return request.collect(
-            fill, self.core, count, size, searcher.order(queries, request.n_jobs)
-        )
+        sizes = searcher.efficient_queries, searcher.most_queries, 4
+        size = request.block_size(count, plan.query_cycles, *sizes)
+        return request.collect(fill, core, count, size, searcher.order(queries, request.n_jobs))
 
-    def job(self, k: int, batch: int) -> Job:
-        n = len(self.X if self.distinct is None else self.distinct)
-        return Job(n, self.X.shape[1], k or 1, batch, self.metric, self.core)
+    def planner(self, k: int, batch: int, expected: int, n_jobs: int | None) -> Planner:
+        few = expected < _QUERIES_THAT_REPAY_AN_INDEX and not self.algorithm.endswith("_tree")
+        rows = None if few else self.copies[0]
+        n, d = len(self.X if rows is None else rows), self.X.shape[1]
+        return Planner(self.X, rows, Job(n, d, k or 1, batch, self.metric, self.core), n_jobs)
 
     def replan(self, expected: int, queries: NDArray, request: Request) -> Plan:
         """Plan for `expected` queries in batches like this one."""
-        job = self.job(request.k, len(queries))
-        measuring = job.measuring()
-        affordable = 1 + int(_MOST_PILOT_CYCLES / (job.n * measuring))
+        planner = self.planner(request.k, len(queries), expected, request.n_jobs)
+        job = planner.job
+        affordable = 1 + int(_MOST_PILOT_CYCLES / job.plain().hoped)
         count = min(_MOST_PILOT_QUERIES, affordable, expected // 32, job.n)
 
         def pilot(searcher: Searcher) -> float:
@@ -109,13 +108,11 @@ class DenseIndex:
             sample = source[spread_positions(len(source), count)]
             k = request.k and request.k + (source is self.X)  # a row finds itself too
             keepers = self.core.Keepers(count, k, request.radius, None)
-            judge = self.core.Judge(keepers, self.rows, sample)
-            return (searcher.propose(judge, sample) + judge.measured * measuring) / count
+            judge = self.core.Judge(keepers, self.copies[1], sample)
+            return (searcher.propose(judge, sample) + judge.measured * job.measuring) / count
 
-        planner = Planner(self.X, self.distinct, job, request.n_jobs)
-        plan = self.plan = planner.choose(
-            self.algorithm, expected, pilot if count else None, self.plan
-        )
+        built = self.plan if self.plan and self.plan.searcher.rows is not None else None
+        plan = self.plan = planner.choose(self.algorithm, expected, pilot if count else None, built)
         self.queries_planned_for = expected
         return plan
 
@@ -128,7 +125,7 @@ def _link_copies(X: NDArray) -> tuple[NDArray, NDArray]:
     return table, next_copy
 
 
-def _distinct_rows(X: NDArray) -> tuple[NDArray | None, NDArray | None]:
+def _distinct_rows(X: NDArray) -> tuple[NDArray, NDArray | None]:
     """The first row of each kind and links to its copies, if a sample shows rows much repeated.
 
     Copies tie, so no bound can rule them out. A few of each cost less than finding them would.
@@ -139,4 +136,4 @@ def _distinct_rows(X: NDArray) -> tuple[NDArray | None, NDArray | None]:
         if (next_copy[next_copy[next_copy >= 0]] >= 0).any():  # some row came three times
             table, next_copy = _link_copies(X)
             return np.sort(table[table >= 0]), next_copy
-    return None, None
+    return np.arange(len(X), dtype=np.int32), None

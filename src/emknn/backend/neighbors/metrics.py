@@ -55,7 +55,7 @@ class Metric(NamedTuple):
 
 
 _ANGULAR = Code.COSINE, Code.INNER_PRODUCT
-PLAIN_METRICS = {  # what a name means without parameters
+_PLAIN = {
     name: Metric(Code.EUCLIDEAN if code == Code.MINKOWSKI else code, 2.0 - (code == Code.MANHATTAN))
     for name, code in CODES.items()
     if name != "seuclidean"
@@ -65,12 +65,17 @@ PLAIN_METRICS = {  # what a name means without parameters
 Measure = Callable[[Any, Any], NDArray]
 
 
+def plain_metric(metric: Any, parameters: dict[str, Any]) -> Metric | None:
+    """Our own metric, if its name says all."""
+    return _PLAIN.get(metric) if type(metric) is str and not parameters else None
+
+
 def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | Measure:
     """Our own metric of that name, or else SciPy's. What is estimated, is estimated from X."""
+    if plain := plain_metric(metric, parameters):
+        return plain
     if callable(metric) or metric not in CODES:
         return _scipy_measure(metric, X, parameters)
-    if not parameters and metric in PLAIN_METRICS:
-        return PLAIN_METRICS[metric]
     code, parameters = CODES[metric], dict(parameters)
     p, weights = 1.0 if code == Code.MANHATTAN else 2.0, None
     if metric == "seuclidean":

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from emknn.backend.checks import FLOAT64, contiguous, is_sparse, working_dtype
 from emknn.backend.memory import require_memory
-from emknn.backend.neighbors.metrics import PLAIN_METRICS, Code, Metric, resolve_metric
+from emknn.backend.neighbors.metrics import Code, Metric, plain_metric, resolve_metric
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width
 from emknn.backend.threads import check_n_jobs, cut, run_blocks
 from emknn.kernels import kernels
@@ -52,7 +52,7 @@ def pairwise_distances(
     require_memory(dtype.itemsize * m * n, "the matrix of distances", "use knn, or fewer rows")
     out = np.empty((m, n), dtype)
     # Checking a large input can cost as much as its distances, which would show any fault in it.
-    plain = None if metric_params or type(metric) is not str else PLAIN_METRICS.get(metric)
+    plain = plain_metric(metric, metric_params)
     dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
     if not (plain and dense and plain.code not in _HIDE_BAD_INPUT):
         _fill_checked(X, Y, metric, metric_params, out, n_jobs)

@@ -17,7 +17,9 @@ SearchPiece = Callable[[Any, Any, Request], Found]
 
 
 def is_out_of_core(X: Any) -> bool:
-    return is_dask(X) or (isinstance(X, np.memmap) and X.size > VALUES_PER_PIECE)
+    if isinstance(X, np.ndarray):
+        return X.size > VALUES_PER_PIECE and isinstance(X, np.memmap)
+    return is_dask(X)
 
 
 def pieces_of(X: Any) -> list[slice]:

@@ -1,6 +1,7 @@
 """What a search is asked for, and the loop over blocks of queries that every search shares."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,12 @@ Block = slice | NDArray
 
 _QUERIES_THAT_FORETELL = 32  # how many rows a radius takes in
 _LEAST_BLOCK_CYCLES = 6e5  # less would not repay a thread's waking
+_BLOCKS_PER_THREAD = 4
 _MOST_BLOCK_CYCLES = 3e8  # Ctrl-C is seen between blocks
+
+
+def is_one_block(count: int, cycles_per_query: float) -> bool:
+    return count == 1 or count * cycles_per_query < _LEAST_BLOCK_CYCLES
 
 
 class Request(NamedTuple):
@@ -29,12 +35,19 @@ class Request(NamedTuple):
     def for_queries(self, block: Block) -> "Request":
         return self if self.own_rows is None else self._replace(own_rows=self.own_rows[block])
 
-    def block_size(self, count: int, cycles_per_query: float, most: int, multiple: int = 1) -> int:
-        """Queries in a block. Answers do not depend on it, so it may follow the thread count."""
-        if count == 1 or count * cycles_per_query < 2 * _LEAST_BLOCK_CYCLES:
+    def block_size(
+        self, count: int, cycles_per_query: float, efficient: int, most: int, multiple: int
+    ) -> int:
+        """Queries in a block. Answers do not depend on it, so it may follow the thread count.
+
+        Each thread gets a few blocks, unless that leaves a block fewer than `efficient`.
+        """
+        if is_one_block(count, cycles_per_query):
             return count
-        even_share = max(count / (4 * thread_count(self.n_jobs)), multiple)
-        size = max(even_share, _LEAST_BLOCK_CYCLES / cycles_per_query)
+        share = count / thread_count(self.n_jobs)
+        efficient_size = max(efficient, _LEAST_BLOCK_CYCLES / cycles_per_query)
+        blocks = min(max(share // efficient_size, 1), _BLOCKS_PER_THREAD)
+        size = ceil(share / blocks / multiple) * multiple
         size = int(min(size, most, _MOST_BLOCK_CYCLES / cycles_per_query, 2**20 / (self.k + 1)))
         return max(1, size - size % multiple if size > multiple else size)
 

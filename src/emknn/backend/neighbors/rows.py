@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import (
+    FLOAT32,
+    FLOAT64,
     LARGEST_INDEX,
     as_csr,
     as_numbers,
@@ -19,14 +21,15 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 LARGEST_VALUE = 1e140
+_MOST_VALUES_READY = 1 << 20  # more are checked on threads
 _SAFE_IN_FLOAT32 = (1e-12, 1e12)  # squares, and their sums, neither overflow nor vanish
 
 
 def as_table(X: Any, name: str) -> Any:
     """A 2-D array or sparse matrix, with nothing copied. Memory maps and Dask arrays stay such."""
-    if type(X) is np.ndarray:
-        X = as_numbers(X, name)
-    elif is_dask(X):
+    if type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size:
+        return X
+    if is_dask(X):
         X = Partitions(X).X  # with its sizes known
     elif not is_sparse(X):
         numbers = as_numbers(X, name)
@@ -36,14 +39,19 @@ def as_table(X: Any, name: str) -> Any:
 
 
 def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
-    """A finite C-ordered array or csr_array: float32 if that loses nothing, else float64."""
-    X = as_table(X.compute() if is_dask(X) else X, name)
+    """A table as a finite C array or csr_array: float32 if that loses nothing, else float64."""
+    if type(X) is not np.ndarray:
+        X = as_table(X.compute() if is_dask(X) else X, name)
     if X.shape[0] > LARGEST_INDEX:
         raise ValueError(f"{name} has over {LARGEST_INDEX:,} rows: pass a memory map or Dask array")
     short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
-    dtype = np.float32 if short else np.float64
-    rows: Any = as_csr(X, name, dtype) if is_sparse(X) else contiguous(X, dtype)
-    largest = check_finite(rows.data if is_sparse(X) else rows, name, n_jobs)
+    dtype = FLOAT32 if short else FLOAT64
+    if is_sparse(X):
+        rows = as_csr(X, name, dtype)
+        largest = check_finite(rows.data, name, n_jobs)
+    else:
+        rows = contiguous(X, dtype)
+        largest = check_finite(rows, name, n_jobs)
     if largest > LARGEST_VALUE:
         raise ValueError(
             f"{name} holds {largest:.3g}; squares of values above {LARGEST_VALUE} overflow: rescale"
@@ -68,14 +76,15 @@ def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
 
 
 def is_ready(queries: Any, X: NDArray) -> bool:
-    """Whether a few queries are already what `as_rows` would give: a short cut for single calls."""
+    """Whether the queries are already fit to search X with: a short cut for small calls."""
+    if type(queries) is not np.ndarray or queries.dtype is not X.dtype or queries.ndim != 2:
+        return False
+    flags, (count, width) = queries.flags, queries.shape
     return (
-        type(queries) is np.ndarray
-        and queries.dtype == X.dtype
-        and queries.shape[1:] == X.shape[1:]
-        and 0 < len(queries) < 1024
-        and queries.flags.c_contiguous
-        and queries.flags.aligned
+        width == X.shape[1]
+        and 0 < count * width < _MOST_VALUES_READY
+        and flags.c_contiguous
+        and flags.aligned
         and kernels(X.dtype).largest_magnitude(queries.ravel()) < _SAFE_IN_FLOAT32[1]
     )
 

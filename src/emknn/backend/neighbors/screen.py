@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.memory import aligned_empty
+from emknn.backend.neighbors.rows import row_norms
 from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import Projected, View, spread_positions
 from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
-_SAMPLE_VALUES = 1 << 14
+_LEAST_STEP = {4: 1e-25, 8: 1e-150}  # by item size
 _ROWS_KEPT_TOGETHER = 32
+_PASSING_CYCLES = 60
+_BLOCK_WORDS = 1 << 23  # sifted by a block of queries, when the rows are few
 
 
 class Kind(IntEnum):
@@ -46,15 +49,16 @@ def _scrambled(rows: NDArray) -> NDArray:
 
 class Screen(Searcher):
     rows: NDArray
-    prunes = True
+    efficient_queries = 32
+    needs_pilot = True
 
     def __init__(self, rows: NDArray, view: View, kind: Kind, n_jobs: int | None) -> None:
         super().__init__(_scrambled(rows))
         self.view, self.core = view, kernels(view.X.dtype)
-        sample = view.sample(min(max(96, _SAMPLE_VALUES // view.width), 512)).astype(np.float64)
+        sample = view.sample(_sample_size(len(rows), view.width))
         centre = _trimmed_mean(sample)
         step = _step(sample - centre, kind, *self.core.code_limits)
-        self.coder = self.core.Coder(centre, 1 / max(step, 1e-150), kind)
+        self.coder = self.core.Coder(centre, 1 / max(step, _LEAST_STEP[sample.itemsize]), kind)
         height = self.core.code_panel_rows
         shape = -(-len(rows) // height), (self.coder.words + 1) * height
         self.panels = aligned_empty(shape, np.int32)
@@ -67,6 +71,7 @@ class Screen(Searcher):
             return self.coder.fill_panels(points, some, self.panels[block])
 
         blocks = cut(len(self.panels), max(4, (1 << 18) // (height * view.X.shape[1])))
+        self.most_queries = max(self.most_queries, min(1024, _BLOCK_WORDS // self.panels.size))
         self.largest_rounding = max(run_blocks(fill, blocks, n_jobs))
 
     def order(self, queries: NDArray, n_jobs: int | None) -> NDArray | None:
@@ -77,12 +82,14 @@ class Screen(Searcher):
 
     def propose(self, judge: Any, queries: NDArray) -> float:
         self.view.show(judge, queries)
-        return (
-            40
-            * self.core.Screening(
-                judge, self.coder, self.panels, self.rows, self.largest_rounding
-            ).search()
-        )
+        parts = self.coder, self.panels, self.rows, self.largest_rounding
+        return _PASSING_CYCLES * self.core.Screening(judge, *parts).search()
+
+
+def _sample_size(n: int, width: int) -> int:
+    """Enough rows to see the tails, while looking costs little beside encoding."""
+    values = min(max(n * width // 16, 1 << 11), 1 << 14)
+    return min(max(values // width, min(96, n // 16), 16), 512)
 
 
 def _step(
@@ -96,11 +103,14 @@ def _step(
 ) -> float:
     """The length that one unit of a code stands for."""
     if kind == Kind.BYTES:  # clip a little, for finer steps everywhere else
-        squares = np.pad(centred**2, ((0, 0), (0, -centred.shape[1] % (4 * run_words))))
-        groups = np.sqrt(np.einsum("rwhb->rh", squares.reshape(-1, run_words, 2, 2)))
+        pairs = np.zeros((2, len(centred), -(-centred.shape[1] // 4)), centred.dtype)
+        for byte in range(4):
+            column = centred[:, byte::4]
+            pairs[byte // 2, :, : column.shape[1]] += column * column
+        groups = np.sqrt(np.add.reduceat(pairs, np.arange(0, pairs.shape[2], run_words), axis=2))
         return max(_upper(np.abs(centred), 0.9995) / byte_box, _upper(groups, 0.96) / byte_ball)
     if kind == Kind.HALVES:
-        sizes, limit = np.sqrt((centred**2).sum(1)), half_ball
+        sizes, limit = row_norms(centred), half_ball
     else:
         sizes, limit = np.abs(centred).max(1), minima_box
     # Leave room for rows beyond the sample, but not for wild ones.
@@ -109,5 +119,5 @@ def _step(
 
 def _trimmed_mean(sample: NDArray) -> NDArray:
     """The mean of the rows, but for those far out."""
-    spread = np.abs(sample - sample.mean(0)).max(1)
-    return sample[spread <= 4 * _upper(spread, 0.5)].mean(0)
+    spread = row_norms(sample - sample.mean(0))
+    return np.asarray(sample[spread <= 4 * _upper(spread, 0.5)].mean(0))

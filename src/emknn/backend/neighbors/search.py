@@ -1,6 +1,7 @@
 """`knn`, and the index behind it and the estimators."""
 
 from functools import partial
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -11,11 +12,12 @@ from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.memory import require_memory
 from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.matrix import MeasuredIndex, PrecomputedIndex
-from emknn.backend.neighbors.metrics import Measure, Metric, resolve_metric
+from emknn.backend.neighbors.metrics import Measure, Metric, plain_metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
 from emknn.backend.neighbors.plan import ALGORITHMS
 from emknn.backend.neighbors.request import Found, Request
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width, is_ready
+from emknn.backend.neighbors.small import search_if_small
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 
@@ -73,7 +75,7 @@ class NeighborIndex:
                 f"{k} neighbours were asked for, but n_samples = {self.n}: "
                 f"there are only {available} rows{but}"
             )
-        return self._answer(queries, Request(k, n_jobs=n_jobs))
+        return self._answer(queries, Request(k, inf, None, n_jobs))
 
     def within(self, queries: Any, radius: Any, n_jobs: int | None) -> Found:
         """Likewise all rows at a distance of at most `radius`."""
@@ -148,6 +150,10 @@ def knn(
     distances : (m, k) float64
     indices : (m, k) int64
     """
+    plain = plain_metric(metric, metric_params)
+    if plain and algorithm == "auto" and (found := search_if_small(X, queries, k, plain)):
+        check_n_jobs(n_jobs)
+        return found
     X = as_table(X, "X")
     resolved = None if metric == "precomputed" else resolve_metric(metric, X, metric_params)
     if callable(resolved) and not is_out_of_core(X):

@@ -8,12 +8,12 @@ from emknn.backend.neighbors.views import View
 from emknn.kernels import kernels
 
 
-
 class Searcher:
     """Proposes rows to a judge. This base proposes them all: the plain scan."""
 
     most_queries = 128  # in a block
-    prunes = False
+    efficient_queries = 4  # that share the reading of the rows
+    needs_pilot = False
 
     def __init__(self, rows: NDArray | None) -> None:
         """`rows` are those to be searched; None means all."""
@@ -32,14 +32,16 @@ class Searcher:
 class Scan(Searcher):
     """Every row, by direct differences on vectors, in the rows' own precision."""
 
-    most_queries = 8192
-    prunes = True
+    efficient_queries = 64
 
-    def __init__(self, rows: NDArray | None, view: View, n_jobs: int | None) -> None:
+    def __init__(
+        self, rows: NDArray | None, view: View, most_queries: int, n_jobs: int | None
+    ) -> None:
         super().__init__(rows)
+        self.most_queries, self.core = most_queries, kernels(view.X.dtype)
         self.view, self.points = view, view.all_points(n_jobs)
 
     def propose(self, judge: Any, queries: NDArray) -> float:
         self.view.show(judge, queries)
-        kernels(queries.dtype).scan_rows(judge, self.points, self.rows)
+        self.core.scan_rows(judge, self.points, self.rows)
         return 0

@@ -132,7 +132,7 @@ class SparseIndex:
         fill, cycles, core = self._prepare(queries)
         count = queries.shape[0]
         multiple = self.core.query_lanes if count >= 2 * self.core.query_lanes else 1
-        size = request.block_size(count, cycles, _MOST_QUERIES, multiple)
+        size = request.block_size(count, cycles, multiple, _MOST_QUERIES, multiple)
         return request.collect(lambda keepers, block: fill(block, keepers, None), core, count, size)
 
     def fill_distances(self, queries: Any, out: NDArray, n_jobs: int | None) -> None:
@@ -144,5 +144,7 @@ class SparseIndex:
             if out.dtype != np.float64:
                 out[block] = exact
 
-        size = Request(0, n_jobs=n_jobs).block_size(len(out), cycles + 10 * out.shape[1], 64, 32)
+        size = Request(0, n_jobs=n_jobs).block_size(
+            len(out), cycles + 10 * out.shape[1], 32, 64, 32
+        )
         run_blocks(fill_block, cut(len(out), size), n_jobs)

@@ -11,12 +11,13 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 _LEAVES_BUILT_TOGETHER = 512
+_LEAVES_THAT_STAY_CACHED = 64  # in whatever order the queries come
 
 
 class Tree(Searcher):
     rows: NDArray
     most_queries = 4096
-    prunes = True
+    needs_pilot = True
 
     def __init__(self, rows: NDArray, view: View, n_jobs: int | None) -> None:
         super().__init__(rows.copy())
@@ -26,7 +27,7 @@ class Tree(Searcher):
         boxes = np.zeros(2 * view.width * nodes + self.core.lanes, dtype)
         axes, splits = np.zeros(nodes, np.int32), np.zeros(nodes, dtype)
         self.tree = self.core.KdTree(view.all_points(n_jobs), self.rows, axes, splits, boxes)
-        self.leaf_cycles = 240 + 3 * self.core.leaf_rows * view.width / self.core.lanes
+        self.leaf_cycles = 320 + 6 * self.core.leaf_rows * view.width / self.core.lanes
         self._build(n_jobs)
 
     def _build(self, n_jobs: int | None) -> None:
@@ -50,7 +51,7 @@ class Tree(Searcher):
             self.tree.join(*span)
 
     def order(self, queries: NDArray, n_jobs: int | None) -> NDArray | None:
-        if len(queries) < 64:
+        if len(queries) < 64 or self.leaves < _LEAVES_THAT_STAY_CACHED:
             return None
         leaves = np.empty(len(queries), np.int32)
 

@@ -17,9 +17,10 @@
 #   A group is the low (or high) halves of a *run* of 16 words, which one int16 sums. Rounded, its
 #   norm is at most 178 + sqrt(32) / 2 < 181, so by Cauchy-Schwarz that sum is below 2^15 too.
 # - MINIMA: one int16 sums a run of 16 values of at most 2,000.
-
-from libc.math cimport rint
-
+#
+# The arithmetic is in `real`, with rows as lanes. Centring and scaling leave a relative error of
+# eps in each coordinate. A pull adds that of its norm, summed 64 terms at a time: together under
+# (72 + d / 64) eps of the point's length, which is counted into r.
 
 cdef enum CodeKind:  # as Kind in backend/neighbors/screen.py
     BYTES
@@ -29,6 +30,7 @@ cdef enum CodeKind:  # as Kind in backend/neighbors/screen.py
 
 cdef enum:
     RUN_WORDS = 16
+    RUN_BYTES = 4 * RUN_WORDS
     BYTE_BOX = 90
     BYTE_BALL = 178
     HALF_BALL = 16000
@@ -39,92 +41,92 @@ code_limits = RUN_WORDS, BYTE_BOX, BYTE_BALL, HALF_BALL, MINIMA_BOX
 code_panel_rows = CODE_PANEL_ROWS
 
 
-cdef double sum_of_squares(const double* values, Py_ssize_t count) noexcept nogil:
-    """`values` is zero from count up to a multiple of 2 WIDE_LANES."""
-    cdef wide low, high, low_sum = splat_wide(0), high_sum = splat_wide(0)
-    cdef Py_ssize_t j
-    for j from 0 <= j < count by 2 * WIDE_LANES:
-        low, high = load_wide(values + j), load_wide(values + j + WIDE_LANES)
-        low_sum += low * low
-        high_sum += high * high
-    return sum_wide(low_sum + high_sum)
-
-
-cdef inline double pull_factor(double squared_norm, double ball) noexcept nogil:
-    return 1 if squared_norm <= ball * ball else ball / sqrt(squared_norm)
-
-
-cdef void pull_byte_groups(double* values, Py_ssize_t count) noexcept nogil:
-    """`values` is zero from count up to a multiple of a run."""
-    cdef double[8] sums
-    cdef wide[8] running
-    cdef wide x
-    cdef Py_ssize_t start, j, u
-    cdef double low, high
-    for start from 0 <= start < count by 4 * RUN_WORDS:
-        for u in range(8 // WIDE_LANES):
-            running[u] = splat_wide(0)
-            for j in range(0, 4 * RUN_WORDS, 8):
-                x = load_wide(values + start + j + u * WIDE_LANES)
-                running[u] += x * x
-            store_wide(&sums[u * WIDE_LANES], running[u])
-        low = pull_factor(sums[0] + sums[1] + sums[4] + sums[5], BYTE_BALL)
-        high = pull_factor(sums[2] + sums[3] + sums[6] + sums[7], BYTE_BALL)
-        if low < 1 or high < 1:
-            for j in range(start, start + 4 * RUN_WORDS, 4):
-                for u in range(4):
-                    values[j + u] *= low if u < 2 else high
+cdef inline vec pull_factor(vec squared_norm, real ball) noexcept nogil:
+    return splat(ball) / vsqrt(vmax(squared_norm, splat(ball * ball)))
 
 
 @cython.final
 cdef class Coder:
-    cdef const double[::1] centre
-    cdef double scale, box
+    cdef const real[::1] centre
+    cdef double scale, arithmetic_error
+    cdef real box
     cdef CodeKind kind
     cdef Py_ssize_t d, padded, runs
     cdef readonly Py_ssize_t words
 
-    def __init__(self, centre, scale, kind):
+    def __init__(self, centre, real scale, kind):
         self.centre, self.scale, self.kind, self.d = centre, scale, kind, len(centre)
         self.words = (self.d + 3) // 4 if self.kind == BYTES else (self.d + 1) // 2
         self.runs = (self.words + RUN_WORDS - 1) // RUN_WORDS
         self.box = BYTE_BOX if kind == BYTES else HALF_BALL if kind == HALVES else MINIMA_BOX
-        self.padded = self.d + 4 * RUN_WORDS
+        self.padded = (self.d + 3) // 4 * 4
+        cdef double boxes = self.d if kind == MINIMA else sqrt(self.d) if kind == BYTES else 1
+        cdef double roundings = 4 if kind == MINIMA else 72 + self.d / 64.0
+        self.arithmetic_error = roundings * REAL_EPSILON * boxes * self.box
 
-    cdef double encode(
-        self, const real* point, int byte_offset, double* values, int32_t* code, int32_t* size
+    cdef inline vec clip_and_pull(self, real* strip, CodeKind kind) noexcept nogil:
+        """C, in place; but under HALVES the pull is only returned, as a factor."""
+        cdef vec x, total = splat(0), scale = splat(self.scale), box = splat(self.box)
+        cdef vec[2] squares
+        cdef Py_ssize_t run, word, j, u, end, d = self.d
+        cdef const real* centre = &self.centre[0]
+        for run from 0 <= run < d by RUN_BYTES:
+            squares[0] = squares[1] = splat(0)
+            end = min(run + RUN_BYTES, d)
+            for word from run <= word < end by 4:
+                for u in range(4):
+                    j, x = word + u, splat(0)
+                    if j < d:
+                        x = vmin(vmax((load(strip + j * LANES) - splat(centre[j])) * scale, -box), box)
+                    store(strip + j * LANES, x)
+                    squares[u // 2] += x * x
+            total += squares[0] + squares[1]
+            if kind == BYTES and max_lanes(vmax(squares[0], squares[1])) > BYTE_BALL * BYTE_BALL:
+                for u in range(2):
+                    squares[u] = pull_factor(squares[u], BYTE_BALL)
+                for word from run <= word < end by 4:
+                    for u in range(4):
+                        j = word + u
+                        store(strip + j * LANES, load(strip + j * LANES) * squares[u // 2])
+        return pull_factor(total, HALF_BALL) if kind == HALVES else splat(1)
+
+    cdef inline vec encode_as(
+        self, CodeKind kind, real* strip, lane_int offset, int32_t* code, Py_ssize_t stride
     ) noexcept nogil:
-        """Write the words and the size; return r. values: 2 x padded of scratch, first zeroed."""
-        cdef Py_ssize_t j, d = self.d, words = self.words
-        cdef const double* centre = &self.centre[0]
-        cdef double* rounded = values + self.padded
-        cdef double x, factor = 1, scale = self.scale, total = 0, rounding = 0
-        cdef double box = self.box
-        for j in range(d):
-            x = (point[j] - centre[j]) * scale
-            x = x if x < box else box
-            values[j] = x if x > -box else -box
-        if self.kind == BYTES:
-            pull_byte_groups(values, d)
-        elif self.kind == HALVES:
-            factor = pull_factor(sum_of_squares(values, d), HALF_BALL)
-        for j in range(d):
-            x = values[j] * factor
-            rounded[j] = rint(x)
-            values[j] = x - rint(x)
-        if self.kind == BYTES:
-            for j in range(4 * words):
-                (<uint8_t*> code)[j] = <uint8_t> (<int32_t> rounded[j] + byte_offset)
-        else:
-            for j in range(words):
-                code[j] = <int32_t> rounded[2 * j] & 0xFFFF | <int32_t> rounded[2 * j + 1] * 0x10000
-        if self.kind == MINIMA:
-            for j in range(d):
-                total, rounding = total + rounded[j], rounding + fabs(values[j])
-        else:
-            total, rounding = sum_of_squares(rounded, d), sqrt(sum_of_squares(values, d))
-        size[0] = <int32_t> total
-        return rounding + 1e-9 * d  # and float64's own, on values no larger than the box
+        cdef vec x, shifted, rounding = splat(0), factor = self.clip_and_pull(strip, kind)
+        cdef mask whole, word, size = <mask> splat(0)
+        cdef int bits = 8 if kind == BYTES else 16
+        cdef Py_ssize_t j, u
+        for j in range(self.words):
+            word = <mask> splat(0)
+            for u in range(32 // bits):
+                x = load(strip + (j * (32 // bits) + u) * LANES)
+                x = x * factor if kind == HALVES else x
+                shifted = x + splat(ROUNDER)
+                whole = <mask> shifted - <mask> splat(ROUNDER)
+                x -= shifted - splat(ROUNDER)
+                rounding += vabs(x) if kind == MINIMA else x * x
+                size += whole if kind == MINIMA else whole * whole
+                word |= shift_left((whole + offset) & <lane_int> ((1 << bits) - 1), bits * u)
+            store_low_words(code + j * stride, word)
+        store_low_words(code + self.words * stride, size)
+        rounding = rounding if kind == MINIMA else vsqrt(rounding)
+        return rounding * splat(1 + (self.d + 8) * REAL_EPSILON) + splat(self.arithmetic_error)
+
+    cdef vec encode(
+        self, const real* points, const int32_t* rows, Py_ssize_t first, Py_ssize_t count,
+        lane_int byte_offset, real* strip, int32_t* code, Py_ssize_t stride,
+    ) noexcept nogil:
+        """Encode LANES of the `count` rows side by side: each word in turn, and last the size.
+
+        Returns their r. `strip` is scratch for `padded` vectors.
+        """
+        pack_strip(points, self.d, self.d, rows, first, count, strip, LANES)
+        if self.kind == BYTES:  # constant kinds give a loop each
+            return self.encode_as(BYTES, strip, byte_offset, code, stride)
+        if self.kind == HALVES:
+            return self.encode_as(HALVES, strip, 0, code, stride)
+        return self.encode_as(MINIMA, strip, 0, code, stride)
 
     cdef void start_runs(self, const int32_t* code, int32_t* starts) noexcept nogil:
         """For each run of a query, two int16 that undo the rows' offset: -90 x its groups' sums."""
@@ -145,19 +147,19 @@ cdef class Coder:
 
         A panel holds its rows side by side: each word in turn, and last floor(size / 2).
         """
-        cdef double[::1] values = numpy.zeros(2 * self.padded)
-        cdef int32_t[::1] code = numpy.empty(self.words + 1, numpy.int32)
-        cdef Py_ssize_t slot, j, last = rows.shape[0] - 1
-        cdef double rounding, largest = 0
-        cdef const real* point
-        cdef int32_t* lane
+        cdef Scratch scratch = Scratch()
+        cdef real* strip = <real*> scratch.take(self.padded * VECTOR_BYTES)
+        cdef Py_ssize_t slot, lane
+        cdef vec rounding, largest = splat(0)
+        cdef int32_t* code
         with nogil:
-            for slot in range(panels.shape[0] * CODE_PANEL_ROWS):
-                point = &points[rows[min(slot, last)], 0]
-                rounding = self.encode(point, BYTE_BOX, &values[0], &code[0], &code[self.words])
-                largest = max(largest, rounding)
-                code[self.words] >>= 1
-                lane = &panels[slot // CODE_PANEL_ROWS, slot % CODE_PANEL_ROWS]
-                for j in range(self.words + 1):
-                    lane[j * CODE_PANEL_ROWS] = code[j]
-        return largest
+            for slot from 0 <= slot < panels.shape[0] * CODE_PANEL_ROWS by LANES:
+                code = &panels[slot // CODE_PANEL_ROWS, slot % CODE_PANEL_ROWS]
+                rounding = self.encode(
+                    &points[0, 0], &rows[0], slot, rows.shape[0], BYTE_BOX, strip, code,
+                    CODE_PANEL_ROWS,
+                )
+                largest = vmax(largest, rounding)
+                for lane in range(LANES):
+                    code[self.words * CODE_PANEL_ROWS + lane] >>= 1
+        return max_lanes(largest)

@@ -209,20 +209,11 @@ cdef class Judge:
     cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
         """Start a row on its way from memory."""
         cdef size_t line
-        for line in range(1 + self.d * sizeof(real) // 64):
+        for line in range(min(1 + self.d * sizeof(real) // 64, <size_t> 64)):
             prefetch(<const char*> &self.rows.X[row, 0] + 64 * line)
 
-    cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
-        """Measure a row and offer it with its copies; true if `reach` may have shrunk."""
-        cdef Keeper* keeper = &self.keepers.of[q]
-        cdef double distance, worst = keeper.worst.distance
-        if self.is_settled(q):
-            return False
-        self.measured += 1
-        if self.looks_first:
-            if squares_at_least(&self.queries[q, 0], &self.rows.X[row, 0], self.d) > worst * worst:
-                return False
-        distance = self.distance(q, row)
+    cdef inline bint offer(self, Keeper* keeper, double distance, Py_ssize_t row) noexcept nogil:
+        """Offer a row with its copies; true if `reach` may have shrunk."""
         if not keep(keeper, distance, row):
             return False
         if self.rows.next_copy is not None:
@@ -230,6 +221,37 @@ cdef class Judge:
             while row >= 0 and keep(keeper, distance, row):
                 row = self.rows.next_copy[row]
         return True
+
+    cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
+        """Measure and offer a row that will probably be turned down."""
+        cdef double worst = self.keepers.of[q].worst.distance
+        if self.is_settled(q):
+            return False
+        self.measured += 1
+        if self.looks_first:
+            if squares_at_least(&self.queries[q, 0], &self.rows.X[row, 0], self.d) > worst * worst:
+                return False
+        return self.offer(&self.keepers.of[q], self.distance(q, row), row)
+
+    cdef void propose_all(self, Py_ssize_t q, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+        """Up to MOST_LIKELIEST rows, all measured before any is offered, so that the work overlaps."""
+        cdef double[MOST_LIKELIEST] distances
+        cdef const real* X = &self.rows.X[0, 0]
+        cdef const real* query = &self.queries[q, 0]
+        cdef Py_ssize_t i, d = self.d
+        if self.is_settled(q):
+            return
+        self.measured += count
+        if self.code == EUCLIDEAN and self.rows.weights is None and d < 64:
+            for i in range(count):
+                distances[i] = sqrt(ordered_sum(query, X + rows[i] * d, d, SQEUCLIDEAN))
+        else:
+            for i in range(count):
+                if i + 1 < count:
+                    self.fetch(rows[i + 1])
+                distances[i] = self.distance(q, rows[i])
+        for i in range(count):
+            self.offer(&self.keepers.of[q], distances[i], rows[i])
 
     cdef inline double reach(self, Py_ssize_t q) noexcept nogil:
         # `rounding` is above the error of a float64 sum of d terms, relative to their size.

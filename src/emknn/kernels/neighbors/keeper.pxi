@@ -92,7 +92,7 @@ cdef class Keepers:
     cdef Scratch scratch  # also serves the search that fills these keepers
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t k, double radius, const int64_t[::1] own_rows):
-        cdef Py_ssize_t q, room = k if k <= MOST_KEPT_IN_ORDER else min(k + k // 2, INT32_MAX)
+        cdef Py_ssize_t q, room = k if k <= MOST_KEPT_IN_ORDER else min(k + k // 3, INT32_MAX)
         self.scratch = Scratch()
         cdef Neighbor* kept = <Neighbor*> self.borrow(count * room * sizeof(Neighbor))
         cdef Neighbor worst = Neighbor(INFINITY if k else radius, INT64_MAX)

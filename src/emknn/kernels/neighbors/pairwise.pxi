@@ -44,7 +44,7 @@ cdef class DistanceTile:
     cdef real* y_scales
     cdef Scratch scratch
     cdef bint safe_lengths
-    cdef real[LANES] largest, poison  # poison: 0, or NaN once any distance is not finite
+    cdef real[LANES] largest, poison
 
     def __cinit__(self, const real[:, ::1] X, const real[:, ::1] Y, MetricCode code, real p, out):
         self.X, self.Y, self.out, self.code, self.p = X, Y, out, code, p
@@ -71,7 +71,7 @@ cdef class DistanceTile:
             if code == COSINE:
                 scales = splat(x_scale) * load(y_scales + j)
             found = distances_from(load(totals + j), scales, code, p)
-            largest, poison = vmax(largest, vabs(found)), <vec> (<mask> poison | <mask> (found - found))
+            largest, poison = vmax(largest, vabs(found)), poisoned(poison, found)
             if step == 1 and j + LANES <= count:
                 store(out + j, found)
             else:

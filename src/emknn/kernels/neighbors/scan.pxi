@@ -2,6 +2,7 @@
 
 cdef enum:
     FEW_POINTS = 2  # that go lengthwise
+    FEATURES_MEASURED_AT_ONCE = 128  # before the limit is brought up to date
 
 few_points = FEW_POINTS
 
@@ -53,8 +54,8 @@ cdef real propose_by_totals(
 ) noexcept nogil:
     """Propose those of up to CHUNK_ROWS rows that are within the limit; return the new limit."""
     cdef uint64_t[CHUNK_ROWS >> 6] marks
-    cdef int32_t[LIKELIEST_ROOM] likeliest
-    cdef Py_ssize_t i, word, wanted = judge.keepers.wanted
+    cdef int32_t[LIKELIEST_ROOM] chosen
+    cdef Py_ssize_t i, word, found, wanted = judge.keepers.wanted
     cdef Py_ssize_t marked = count
     if limit < INFINITY or not 0 < wanted <= min(count, <Py_ssize_t> MOST_LIKELIEST):
         marked = mark_within(totals, count, limit, marks)
@@ -63,18 +64,27 @@ cdef real propose_by_totals(
     if 0 < wanted <= MOST_LIKELIEST and marked >= wanted + (wanted + 3) * (limit < INFINITY):
         for i in range(count, (count + PANEL_ROWS - 1) & -PANEL_ROWS):
             totals[i] = INFINITY
-        for i in range(find_likeliest(totals, count, wanted, likeliest)):
-            judge.propose(q, rows[likeliest[i]])
-            totals[likeliest[i]] = NAN
+        found = find_likeliest(totals, count, wanted, chosen)
+        for i in range(found):
+            totals[chosen[i]] = NAN
+            chosen[i] = rows[chosen[i]]
+        judge.propose_all(q, chosen, found)
         limit = total_limit(judge, q, additions)
         if not mark_within(totals, count, limit, marks):
             return limit
+    found = 0
     for word in range((count + 63) // 64):
         while marks[word]:
             i = 64 * word + lowest_bit(marks[word])
             marks[word] &= marks[word] - 1
-            if totals[i] <= limit and judge.propose(q, rows[i]):
-                limit = total_limit(judge, q, additions)
+            chosen[found] = rows[i]
+            found += totals[i] <= limit
+            if found == MOST_LIKELIEST or found * judge.d >= FEATURES_MEASURED_AT_ONCE:
+                judge.propose_all(q, chosen, found)
+                found, limit = 0, total_limit(judge, q, additions)
+    if found:
+        judge.propose_all(q, chosen, found)
+        limit = total_limit(judge, q, additions)
     return limit
 
 

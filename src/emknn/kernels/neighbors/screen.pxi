@@ -81,15 +81,14 @@ cdef class Screening:
     cdef int32_t* cuts
     cdef int32_t* codes
     cdef int32_t* run_starts
-    cdef int32_t* opening_keys  # (OPENING_QUERIES, opening)
+    cdef int32_t* opening_keys  # (OPENING_QUERIES, opening_stride)
     cdef real* opening_sizes  # one query's squared distances between codes
-    cdef Py_ssize_t room, opening
+    cdef Py_ssize_t room, opening, opening_stride
     cdef Proposal[PROPOSALS_QUEUED] queue
     cdef uint64_t queued, passed
 
     def __cinit__(self, Judge judge, Coder coder, panels, rows, double largest_rounding):
         cdef Keepers keepers = judge.keepers
-        cdef int32_t* code
         cdef Py_ssize_t q, count = keepers.count
         self.judge, self.coder, self.panels, self.rows = judge, coder, panels, rows
         self.room = min(2048 + 16 * keepers.k, self.rows.shape[0] + 1)
@@ -97,26 +96,40 @@ cdef class Screening:
             min(keepers.wanted * OPENING_ROWS_PER_NEIGHBOR, <Py_ssize_t> MOST_CANDIDATES),
             self.panels.shape[0] * CODE_PANEL_ROWS,
         )
-        self.opening_keys = <int32_t*> keepers.borrow(4 * OPENING_QUERIES * self.opening)
+        self.opening_stride = self.opening | CODE_PANEL_ROWS  # no power of two, for the cache
+        self.opening_keys = <int32_t*> keepers.borrow(4 * OPENING_QUERIES * self.opening_stride)
         self.opening_sizes = <real*> keepers.borrow((self.opening + 2 * LANES) * sizeof(real))
         self.sieves = <Sieve*> keepers.borrow(count * sizeof(Sieve))
         self.cuts = <int32_t*> keepers.borrow(4 * count * (1 + coder.words + coder.runs))
         self.codes = self.cuts + count
         self.run_starts = self.codes + count * coder.words
         cdef Waiting* waiting = <Waiting*> keepers.borrow(count * self.room * sizeof(Waiting))
-        cdef double* values = <double*> keepers.borrow(2 * coder.padded * sizeof(double))
+        cdef real* strip = <real*> keepers.borrow(coder.padded * VECTOR_BYTES)
+        cdef int32_t* side_by_side = <int32_t*> keepers.borrow(4 * (coder.words + 1) * LANES)
         with nogil:
-            memset(values, 0, 2 * coder.padded * sizeof(double))
             for q in range(count):
-                self.sieves[q] = Sieve(waiting, 0, largest_rounding, 0, 0)
-                waiting += self.room
-                code = self.codes + q * coder.words
-                self.sieves[q].rounding += coder.encode(
-                    &judge.points[q, 0], 0, values, code, &self.sieves[q].size
-                )
-                if coder.kind == BYTES:
-                    coder.start_runs(code, self.run_starts + q * coder.runs)
-                self.update_cut(q)
+                self.sieves[q] = Sieve(waiting + q * self.room, 0, largest_rounding, 0, 0)
+            for q from 0 <= q < count by LANES:
+                self.encode_queries(q, min(<Py_ssize_t> LANES, count - q), strip, side_by_side)
+
+    cdef void encode_queries(
+        self, Py_ssize_t first, Py_ssize_t count, real* strip, int32_t* side_by_side
+    ) noexcept nogil:
+        cdef int32_t[LANES] numbers
+        cdef Py_ssize_t lane, j, q, words = self.coder.words
+        store_low_words(numbers, lane_numbers(0))
+        cdef vec rounding = self.coder.encode(
+            &self.judge.points[first, 0], numbers, 0, count, 0, strip, side_by_side, LANES
+        )
+        for lane in range(count):
+            q = first + lane
+            for j in range(words):
+                self.codes[q * words + j] = side_by_side[j * LANES + lane]
+            self.sieves[q].size = side_by_side[words * LANES + lane]
+            self.sieves[q].rounding += lane_of(rounding, lane)
+            if self.coder.kind == BYTES:
+                self.coder.start_runs(self.codes + q * words, self.run_starts + q * self.coder.runs)
+            self.update_cut(q)
 
     cdef inline void update_cut(self, Py_ssize_t q) noexcept nogil:
         """Stored rounded up and plus one, so that passing is the sign of key - cut."""
@@ -144,7 +157,7 @@ cdef class Screening:
     cdef void open(self, Py_ssize_t q) noexcept nogil:
         """Propose the likeliest opening rows, then sift the others by the cut that they set."""
         cdef int32_t[LIKELIEST_ROOM] likeliest
-        cdef int32_t* keys = self.opening_keys + q % OPENING_QUERIES * self.opening
+        cdef int32_t* keys = self.opening_keys + q % OPENING_QUERIES * self.opening_stride
         cdef real* sizes = self.opening_sizes
         cdef int32_t half_size = self.sieves[q].size // 2 + 1
         cdef Py_ssize_t i, u, found, count = min(self.opening, self.rows.shape[0])
@@ -154,12 +167,10 @@ cdef class Screening:
         for i in range(count, count + 2 * LANES):
             sizes[i] = INFINITY
         found = find_likeliest(sizes, count, self.judge.keepers.wanted, likeliest)
-        for i in range(found + PROPOSALS_QUEUED):
-            if i < found:
-                self.judge.fetch(self.rows[likeliest[i]])
-                keys[likeliest[i]] = LARGEST_CUT
-            if i >= PROPOSALS_QUEUED:
-                self.judge.propose(q, self.rows[likeliest[i - PROPOSALS_QUEUED]])
+        for i in range(found):
+            keys[likeliest[i]] = LARGEST_CUT
+            likeliest[i] = self.rows[likeliest[i]]
+        self.judge.propose_all(q, likeliest, found)
         self.update_cut(q)
         for i from 0 <= i < count by CODE_PANEL_ROWS:
             passing = 0
@@ -221,6 +232,8 @@ cdef class Screening:
         cdef const int32_t* run_starts = self.run_starts + q * runs
         cdef const int32_t* cuts = self.cuts + q
         cdef const int32_t* panel = &self.panels[first_panel, 0]
+        cdef Py_ssize_t opening_panels = self.opening // CODE_PANEL_ROWS, stride = self.opening_stride
+        cdef int32_t* opening_keys = self.opening_keys + q % OPENING_QUERIES * stride
         for number in range(first_panel, last_panel):
             tile_overlaps(panel, codes, run_starts, words, runs, count, kind, overlaps)
             panel += words * CODE_PANEL_ROWS
@@ -229,10 +242,10 @@ cdef class Screening:
                 keys[u] = load_words(panel + u % 2 * WORD_LANES) - overlaps[u]
                 signs |= keys[u] - splat_word(cuts[u // 2])
             panel += CODE_PANEL_ROWS
-            if number * CODE_PANEL_ROWS < self.opening:
+            if number < opening_panels:
                 for u in range(2 * count):
-                    slot = (q + u // 2) % OPENING_QUERIES * self.opening + number * CODE_PANEL_ROWS
-                    store_words(self.opening_keys + slot + u % 2 * WORD_LANES, keys[u])
+                    slot = u // 2 * stride + number * CODE_PANEL_ROWS + u % 2 * WORD_LANES
+                    store_words(opening_keys + slot, keys[u])
             elif sign_bits(signs):
                 passing = 0
                 for u in range(2 * count):

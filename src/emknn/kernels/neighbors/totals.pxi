@@ -15,29 +15,38 @@ cdef enum:
 panel_rows = PANEL_ROWS
 
 
+cdef inline void pack_strip(
+    const real* X, Py_ssize_t stride, Py_ssize_t width, const int32_t* rows, Py_ssize_t first,
+    Py_ssize_t count, real* out, Py_ssize_t out_stride,
+) noexcept nogil:
+    """A vector for each feature, from LANES of the `count` rows; spare lanes repeat the last."""
+    cdef const real* sources[LANES]
+    cdef const real* later[LANES]
+    cdef vec[LANES] square
+    cdef Py_ssize_t i, j, step
+    for i in range(LANES):
+        sources[i] = X + rows[min(first + i, count - 1)] * stride
+        later[i] = X + rows[min(first + i + PANEL_ROWS, count - 1)] * stride
+    for j in range(width if width < LANES else 0):
+        for i in range(LANES):
+            out[j * out_stride + i] = sources[i][j]
+    for step from 0 <= step < (0 if width < LANES else width) by LANES:
+        j = min(step, width - LANES)  # the last square overlaps the one before
+        for i in range(LANES):
+            square[i] = load(sources[i] + j)
+            prefetch(later[i] + j)
+        transpose_lanes(square)
+        for i in range(LANES):
+            store(out + (j + i) * out_stride, square[i])
+
+
 cdef void pack_panel(
     const real* X, Py_ssize_t stride, Py_ssize_t width, const int32_t* rows, Py_ssize_t count,
     real* panel,
 ) noexcept nogil:
-    """Transpose the first min(count, PANEL_ROWS) of `rows`; spare lanes repeat the last."""
-    cdef const real* sources[LANES]
-    cdef vec[LANES] square
-    cdef Py_ssize_t i, j, half, step
-    for half in range(2):
-        for i in range(LANES):
-            sources[i] = X + rows[min(half * LANES + i, count - 1)] * stride
-        if width < LANES:
-            for j in range(width):
-                for i in range(LANES):
-                    panel[j * PANEL_ROWS + half * LANES + i] = sources[i][j]
-            continue
-        for step from 0 <= step < width by LANES:
-            j = min(step, width - LANES)  # the last square overlaps the one before
-            for i in range(LANES):
-                square[i] = load(sources[i] + j)
-            transpose_lanes(square)
-            for i in range(LANES):
-                store(panel + (j + i) * PANEL_ROWS + half * LANES, square[i])
+    cdef Py_ssize_t first
+    for first from 0 <= first < PANEL_ROWS by LANES:
+        pack_strip(X, stride, width, rows, first, count, panel + first, PANEL_ROWS)
 
 
 cdef vec gap_power(vec gap, real p) noexcept nogil:

@@ -125,6 +125,11 @@ cdef class KdTree:
                 leaves[q] = first
 
 
+cdef struct Branch:
+    Py_ssize_t node, first, count  # and its leaves
+    real total
+
+
 @cython.final
 cdef class TreeWalk:
     """One block's searches. Leaf i is cached at i modulo the number of slots, a power of two."""
@@ -185,18 +190,39 @@ cdef class TreeWalk:
             panel_totals(&t, 1, self.code)
         self.limit = propose_by_totals(self.judge, self.q, totals, rows, count, self.limit, d)
 
-    cdef void descend(self, Py_ssize_t node, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t half = count // 2
-        if self.limit < INFINITY and not self.box_in_reach(node):
-            return
-        if count == 1:
-            self.search_leaf(first)
-        elif self.point[self.tree.axes[node]] < self.tree.splits[node]:
-            self.descend(node + 1, first, half)
-            self.descend(node + 2 * half, first + half, count - half)
-        else:
-            self.descend(node + 2 * half, first + half, count - half)
-            self.descend(node + 1, first, half)
+    cdef void walk(self) noexcept nogil:
+        """Go down the query's side of each split; then take up the other sides, last first."""
+        cdef Branch[32] passed_over
+        cdef Branch* other = &passed_over[0]
+        cdef Py_ssize_t node = 0, first = 0, count = self.tree.leaves, half, beyond
+        cdef real gap
+        while True:
+            if self.limit == INFINITY or self.box_in_reach(node):
+                if count == 1:
+                    self.search_leaf(first)
+                else:
+                    while count > 1:
+                        half = count // 2
+                        gap = self.point[self.tree.axes[node]] - self.tree.splits[node]
+                        beyond = -<Py_ssize_t> (gap >= 0)  # all ones or none, to spare a branch
+                        other.node = node + 1 + (~beyond & 2 * half - 1)
+                        other.first = first + (~beyond & half)
+                        other.count = half + (~beyond & count & 1)
+                        other.total = self.total_to_plane(gap)
+                        other += 1
+                        node += 1 + (beyond & 2 * half - 1)
+                        first, count = first + (beyond & half), half + (beyond & count & 1)
+                    continue
+            while other > &passed_over[0] and (other - 1).total > self.limit:
+                other -= 1
+            if other == &passed_over[0]:
+                return
+            other -= 1
+            node, first, count = other.node, other.first, other.count
+
+    cdef inline real total_to_plane(self, real gap) noexcept nogil:
+        """No row beyond a split has a lower total."""
+        return gap * gap if self.code == SQEUCLIDEAN else 0 if self.code == MINKOWSKI else fabs(gap)
 
     def search(self):
         """Return the number of leaves searched."""
@@ -206,5 +232,5 @@ cdef class TreeWalk:
                 self.q, self.limit = q, total_limit(self.judge, q, self.tree.d)
                 for j in range(self.tree.d):
                     self.point[j] = self.twin[j] = self.judge.points[q, j]
-                self.descend(0, 0, self.tree.leaves)
+                self.walk()
         return self.leaves_seen
