@@ -14,5 +14,14 @@ class Kernels(MixtureKernels, NeighborKernels, PathKernels, TextKernels, Protoco
 
     lanes: int
     def largest_magnitude(self, values: NDArray) -> float: ...
+    def sort_rows(
+        self,
+        starts: NDArray,
+        columns: NDArray,
+        values: NDArray,
+        column_bits: int,
+        sorted_columns: NDArray,
+        sorted_values: NDArray,
+    ) -> None: ...
     def exp_in_place(self, values: NDArray) -> None: ...
     def log_in_place(self, values: NDArray) -> None: ...

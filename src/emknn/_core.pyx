@@ -5,6 +5,7 @@
 include "kernels/simd.pxi"
 include "kernels/elementwise.pxi"
 include "kernels/scratch.pxi"
+include "kernels/sparse_rows.pxi"
 
 include "kernels/mixture/index.pxi"
 include "kernels/neighbors/index.pxi"

@@ -44,6 +44,9 @@ def every_search(X, queries, request, metric="euclidean", **parameters):
         (97, 4, 17, 1),
         (700, 9, 65, 10),
         (130, 6, 133, 7),
+        (513, 2, 35, 129),
+        (1100, 13, 5, 300),
+        (40, 137, 200, 3),
     ],
 )
 def test_each_search_matches_the_oracle(n, m, d, k, metric, parameters, dtype):
@@ -103,6 +106,43 @@ def test_no_bound_loses_a_neighbour(kind, seed, n, d, k, dtype, metric):
         np.testing.assert_array_equal(found, answers["plain"], err_msg=name)
     if metric[0] in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "inner_product"):
         np.testing.assert_array_equal(answers["plain"], oracle.knn(X, queries, k, metric[0]))
+
+
+@pytest.mark.parametrize("k", [1, 20, 256])
+def test_rows_beyond_the_opening_of_a_screen(k):
+    X = awkward_rows("tenths", np.random.default_rng(k), 5000, 9, np.float32)
+    answers = every_search(X, X[:19], Request(k, own_rows=np.arange(19)))
+    distances, indices = oracle.knn(X, X[:19], len(X))
+    others = indices != np.arange(19)[:, None]
+    expected = [part[others].reshape(19, -1)[:, :k] for part in (distances, indices)]
+    for found in answers.values():
+        oracle.assert_same(found, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_small_job_gives_what_an_index_gives(kind, metric, dtype):
+    X = awkward_rows(kind, np.random.default_rng(0), 60, 9, dtype)
+    for queries in (None, X[:1], X[50:]):
+        indexed = knn(X, queries, 4, metric, algorithm="brute")
+        np.testing.assert_array_equal(knn(X, queries, 4, metric), indexed)
+
+
+def test_a_query_without_a_direction_gets_the_first_rows():
+    X = np.random.default_rng(0).normal(size=(3000, 12))
+    for found in every_search(
+        X, np.zeros((2, 12)), Request(3, own_rows=np.array([1, 7])), "cosine"
+    ).values():
+        oracle.assert_same(found, (np.ones((2, 3)), [[0, 2, 3], [0, 1, 2]]))
+
+
+def test_rows_near_a_curve_get_a_tree_in_many_dimensions():
+    X = np.random.default_rng(0).normal(size=(60_000, 24)).cumsum(axis=0)
+    index = DenseIndex(X, resolve_metric("euclidean", X, {}), "auto")
+    found = index.search(X, Request(3))
+    assert index.plan.name == "tree"
+    oracle.assert_same([part[:3] for part in found], oracle.knn(X, X[:3], 3))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

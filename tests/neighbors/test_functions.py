@@ -5,6 +5,7 @@ import pytest
 from neighbors import oracle
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 
 from emknn import NearestNeighbors, knn, knn_scores, pairwise_distances
 from emknn.backend.neighbors import pieces
@@ -17,7 +18,10 @@ X = np.random.default_rng(0).integers(100, size=(90, 6))
 @pytest.mark.parametrize(
     ("metric", "parameters"), [m for m in oracle.METRICS if m[0] != "seuclidean"]
 )
-@pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (5, 33, 3), (67, 17, 19), (9, 70, 600)])
+@pytest.mark.parametrize(
+    ("m", "n", "d"),
+    [(1, 1, 1), (5, 33, 3), (67, 17, 19), (9, 70, 600), (2, 515, 21), (530, 3, 17), (135, 33, 100)],
+)
 def test_pairwise_distances(m, n, d, metric, parameters, dtype, tolerance):
     rng = np.random.default_rng(0)
     A, B = rng.random((m, d), dtype), rng.random((n, d), dtype)
@@ -46,6 +50,8 @@ def test_distances_among_themselves_are_symmetric_on_any_threads(metric):
         ("minkowski", {"p": 3, "w": np.arange(6)}),
         ("canberra", {}),
         ("mahalanobis", {}),
+        ("mahalanobis", {"VI": np.diag([1, 2, 0, 0, 3, 4]) + np.eye(6)[4] * np.eye(6)[:, [5]]}),
+        ("correlation", {}),
     ],
 )
 def test_weighted_and_rarer_metrics_follow_scipy(metric, parameters):
@@ -53,6 +59,40 @@ def test_weighted_and_rarer_metrics_follow_scipy(metric, parameters):
     np.testing.assert_allclose(found, cdist(X[:20], X[20:], metric, **parameters))
     whole = cdist(X, X, metric, **parameters)
     np.testing.assert_array_equal(knn(X, X, 3, metric, **parameters)[1], whole.argsort()[:, :3])
+
+
+@pytest.mark.usefixtures("build")
+@pytest.mark.parametrize("metric", sorted({name for name, _ in oracle.METRICS}))
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("other_rows", [1, 40])
+def test_pairwise_distances_find_a_bad_value_anywhere(metric, value, name, dtype, other_rows):
+    other = np.zeros((other_rows, 19), dtype)
+    for row, column in (0, 0), (520, 9), (529, 18):
+        bad = np.ones((530, 19), dtype)
+        bad[row, column] = value
+        for pair, side in ((bad, other), "X"), ((other, bad), "Y"):
+            with pytest.raises(ValueError, match=f"{side} contains {name}"):
+                pairwise_distances(*pair, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("scale", [1e-30, 1e-20, 1e25])
+def test_pairwise_float32_whose_squares_leave_its_range(metric, scale):
+    A = (np.random.default_rng(0).normal(size=(30, 5)) * scale).astype(np.float32)
+    expected = oracle.distances(A[:9], A[9:], metric)
+    np.testing.assert_allclose(pairwise_distances(A[:9], A[9:], metric), expected, rtol=1e-6)
+
+
+def test_haversine_follows_scikit_learn():
+    places = np.random.default_rng(0).uniform([-1.5, -3], [1.5, 3], (400, 2))
+    matrix = haversine_distances(places)
+    np.testing.assert_allclose(pairwise_distances(places, metric="haversine"), matrix)
+    model = NearestNeighbors(metric="haversine").fit(places)
+    distances, indices = model.kneighbors(places)
+    oracle.assert_same((distances, indices), (np.sort(matrix)[:, :5], matrix.argsort()[:, :5]))
+    for edge, count in (distances[0, 3], 4), (np.nextafter(distances[0, 3], 0), 3), (9, 400):
+        assert len(model.radius_neighbors(places[:1], edge)[1][0]) == count
 
 
 @pytest.mark.usefixtures("build")
@@ -124,6 +164,9 @@ def test_a_memory_map_is_searched_in_pieces(tmp_path, monkeypatch, k):
         (lambda: knn(X + 1j), "real numbers"),
         (lambda: knn(X, metric="minkowski", p=0), "p must be"),
         (lambda: knn(X, metric="nearby"), "nearby"),
+        (lambda: knn(X, metric="haversine"), "2 features"),
+        (lambda: knn(X, metric="mahalanobis", VI=np.eye(2)), "VI must be"),
+        (lambda: pairwise_distances(X * 1e200), "overflow"),
         (lambda: knn(X, algorithm="fast"), "algorithm"),
         (lambda: knn(X, n_jobs=0), "n_jobs"),
         (lambda: knn(X, metric="precomputed"), "square"),

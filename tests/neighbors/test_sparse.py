@@ -4,6 +4,7 @@ from neighbors import oracle
 from scipy import sparse
 
 from emknn import NearestNeighbors, knn, pairwise_distances
+from emknn.backend.checks import as_csr
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -38,6 +39,39 @@ def test_batch_and_threads_change_no_bit_across_chunks(n):
     alone = knn(X, X[-3:], 5, "cosine")
     np.testing.assert_array_equal(alone, [part[-3:] for part in answers[0]])
     oracle.assert_same(alone, oracle.knn(dense, dense[-3:], 5, "cosine"))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "inner_product", "manhattan"])
+@pytest.mark.parametrize("n", [300, 17_000])
+def test_rows_that_seldom_overlap(metric, n):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((n, 2000), density=0.0005, rng=rng, format="csr")
+    X.data = rng.choice([-2.0, -1, 1, 2], X.nnz)
+    distances, indices = knn(X, X[:40], 12, metric)
+    matrix = pairwise_distances(X[:40].toarray(), X.toarray(), metric)
+    np.testing.assert_allclose(distances, np.sort(matrix)[:, :12], atol=1e-12)
+    np.testing.assert_array_equal(indices, matrix.round(9).argsort(kind="stable")[:, :12])
+
+
+@pytest.mark.parametrize("width", [1, 300, 70_000, 2**31 - 1])
+def test_unsorted_rows_are_sorted_on_any_threads(width):
+    rng = np.random.default_rng(0)
+    starts = np.r_[0, np.sort(rng.integers(20_000, size=300)), 60_000, 60_000]
+    parts = rng.integers(1, 9, 60_000) * 1.0, rng.integers(width, size=60_000), starts
+    X = sparse.csr_array(parts, (302, width))
+    expected = X.copy()
+    expected.sum_duplicates()
+    for n_jobs in (1, 5):
+        found = as_csr(X, n_jobs=n_jobs)
+        for part in ("indptr", "indices", "data"):
+            np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_long_rows_are_transposed_on_any_threads():
+    dense = np.random.default_rng(0).normal(size=(1500, 120)).clip(0)
+    for n_jobs in (1, 2, 5):
+        found = knn(sparse.csr_array(dense), dense[:4], n_jobs=n_jobs)
+        oracle.assert_same(found, oracle.knn(dense, dense[:4], 5))
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from itertools import pairwise, starmap
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from emknn.kernels import kernels
 LARGEST_INDEX = 2**31 - 1
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _VALUES_PER_BLOCK = 1 << 20
+_ENTRIES_SORTED_TOGETHER = 1 << 14
 
 
 def is_sparse(X: Any) -> bool:
@@ -93,17 +95,26 @@ def as_count(value: Any, name: str, lowest: int = 1) -> int:
     return int(value)
 
 
+def least(values: NDArray) -> Any:
+    """values.min() for a vector, with a third of the fixed cost."""
+    return values[values.argmin()] if len(values) < 4096 else values.min()
+
+
+def greatest(values: NDArray) -> Any:
+    return values[values.argmax()] if len(values) < 4096 else values.max()
+
+
 def _check_compressed(X: Any) -> None:
     major, minor = X.shape if X.format == "csr" else X.shape[::-1]
     starts, indices = X.indptr, X.indices
     if not all(a.ndim == 1 and a.dtype.kind == "i" for a in (starts, indices)):
         raise ValueError("indptr and indices must be 1-D arrays of integers")
-    if len(starts) != major + 1 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+    if len(starts) != major + 1 or starts[0] != 0 or np.count_nonzero(starts[1:] < starts[:-1]):
         raise ValueError(f"indptr must be {major + 1} numbers that start at 0 and do not decrease")
     if X.data.shape != indices.shape or starts[-1] > len(indices):
         raise ValueError("indices and data must be equally long, and reach the end of indptr")
     used = indices[: starts[-1]]
-    if len(used) and not 0 <= used.min() <= used.max() < minor:
+    if len(used) and not 0 <= least(used) <= greatest(used) < minor:
         raise ValueError(f"indices must be from 0 to {minor - 1}")
 
 
@@ -122,8 +133,17 @@ def check_sparse_structure(X: Any, name: str) -> None:
         raise ValueError(f"{name} is a malformed {X.format.upper()} matrix: {error}") from None
 
 
-def as_csr(X: Any, name: str = "X", dtype: DTypeLike | None = None) -> Any:
+def as_csr(
+    X: Any, name: str = "X", dtype: DTypeLike | None = None, n_jobs: int | None = None
+) -> Any:
     """A sparse matrix as a finite float csr_array with sorted, distinct columns in each row."""
+    matrix = canonical_csr(X, name, dtype, n_jobs)
+    check_finite(matrix.data, name, n_jobs)
+    return matrix
+
+
+def canonical_csr(X: Any, name: str, dtype: DTypeLike | None, n_jobs: int | None) -> Any:
+    """as_csr, but for the check of the values."""
     from scipy.sparse import csr_array
 
     check_matrix_shape(X.shape, name)
@@ -133,11 +153,27 @@ def as_csr(X: Any, name: str = "X", dtype: DTypeLike | None = None) -> Any:
     matrix = csr_array(X)  # a new object, without entries past the end of indptr
     matrix.data = contiguous(as_numbers(matrix.data, name), dtype)
     if not matrix.has_canonical_format:
-        # Transposing twice sorts in linear time, but takes memory for each column.
-        matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
-        matrix.sum_duplicates()
-    check_finite(matrix.data, name)
+        starts, columns, values = csr_parts(matrix)
+        core, ordered = kernels(values.dtype), (np.empty_like(columns), np.empty_like(values))
+
+        def sort(rows: slice) -> None:
+            some = starts[rows.start : rows.stop + 1]
+            core.sort_rows(some, columns, values, X.shape[1].bit_length(), *ordered)
+
+        run_blocks(sort, cut_by_entries(starts, _ENTRIES_SORTED_TOGETHER), n_jobs)
+        matrix = csr_array((*ordered[::-1], matrix.indptr), X.shape)
+        if not matrix.has_canonical_format:
+            matrix.indptr = matrix.indptr.copy()
+            matrix.sum_duplicates()
     return matrix
+
+
+def cut_by_entries(starts: NDArray, size: int) -> list[slice]:
+    """The rows of a CSR matrix, in stretches of about `size` entries."""
+    if starts[-1] <= size:
+        return [slice(0, len(starts) - 1)]
+    edges = {0, *starts.searchsorted(np.arange(size, starts[-1], size)).tolist(), len(starts) - 1}
+    return list(starmap(slice, pairwise(sorted(edges))))
 
 
 def csr_parts(matrix: Any) -> tuple[NDArray, NDArray, NDArray]:

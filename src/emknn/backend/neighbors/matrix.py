@@ -10,6 +10,7 @@ from emknn.backend.neighbors.request import Found, Request
 from emknn.kernels import kernels
 
 _DISTANCES_PER_BLOCK = 1 << 20
+_TERMS_PER_BLOCK = 350_000, 100_000_000
 
 
 class MeasuredIndex:
@@ -21,8 +22,14 @@ class MeasuredIndex:
             distances = contiguous(self.measure(queries[block], self.X), np.float64)
             kernels(np.float64).keep_from_matrix(keepers, distances)
 
-        size = max(1, min(_DISTANCES_PER_BLOCK // self.X.shape[0], 10**8 // (self.X.size + 1)))
-        return request.collect(fill, kernels(np.float64), queries.shape[0], size)
+        count = queries.shape[0]
+        return request.collect(fill, kernels(np.float64), count, queries_per_block(count, self.X))
+
+
+def queries_per_block(count: int, X: Any) -> int:
+    """For another library to measure against X: a few blocks, neither short nor long."""
+    least, most = (terms // (X.size + 1) for terms in _TERMS_PER_BLOCK)
+    return max(1, min(max(-(-count // 4), least), most, _DISTANCES_PER_BLOCK // X.shape[0]))
 
 
 def check_distances(distances: Any) -> None:

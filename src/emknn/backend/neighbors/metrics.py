@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import as_numbers, is_sparse
+from emknn.backend.neighbors.remapped import Remapping, remapping_for
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import cut
 
@@ -63,6 +64,7 @@ _PLAIN = {
 
 # Any other metric is a function from (queries, rows) to their matrix of distances.
 Measure = Callable[[Any, Any], NDArray]
+Resolved = Metric | Remapping | Measure
 
 
 def plain_metric(metric: Any, parameters: dict[str, Any]) -> Metric | None:
@@ -70,12 +72,12 @@ def plain_metric(metric: Any, parameters: dict[str, Any]) -> Metric | None:
     return _PLAIN.get(metric) if type(metric) is str and not parameters else None
 
 
-def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | Measure:
+def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Resolved:
     """Our own metric of that name, or else SciPy's. What is estimated, is estimated from X."""
     if plain := plain_metric(metric, parameters):
         return plain
     if callable(metric) or metric not in CODES:
-        return _scipy_measure(metric, X, parameters)
+        return _other_metric(metric, X, parameters)
     code, parameters = CODES[metric], dict(parameters)
     p, weights = 1.0 if code == Code.MANHATTAN else 2.0, None
     if metric == "seuclidean":
@@ -90,7 +92,7 @@ def resolve_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Metric | 
     if parameters:
         raise TypeError(f"metric {metric!r} takes no parameter {min(parameters)!r}")
     if code == Code.CHEBYSHEV and weights is not None:
-        return _scipy_measure("chebyshev", X, {"w": weights})
+        return _other_metric("chebyshev", X, {"w": weights})
     return Metric(code, float(p), weights)
 
 
@@ -126,11 +128,13 @@ def _column_variances(X: Any) -> NDArray:
     return np.sum(squares, axis=0) / max(n - 1, 1)
 
 
-def _scipy_measure(metric: Any, X: Any, parameters: dict[str, Any]) -> Measure:
-    from scipy.spatial.distance import cdist
-
+def _other_metric(metric: Any, X: Any, parameters: dict[str, Any]) -> Remapping | Measure:
     if is_sparse(X):
         raise TypeError(f"metric {metric!r} needs dense rows; sparse ones take {sorted(CODES)}")
     if metric == "mahalanobis" and "VI" not in parameters:  # or each block would get its own
         parameters = {"VI": np.linalg.inv(np.atleast_2d(np.asarray(np.cov(X.T)))), **parameters}
+    if remapping := remapping_for(metric, X, parameters):
+        return remapping
+    from scipy.spatial.distance import cdist
+
     return partial(cdist, metric=metric, **parameters)

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from emknn.backend.checks import FLOAT64, contiguous, is_sparse, working_dtype
 from emknn.backend.memory import require_memory
+from emknn.backend.neighbors.matrix import queries_per_block
 from emknn.backend.neighbors.metrics import Code, Metric, plain_metric, resolve_metric
+from emknn.backend.neighbors.remapped import Remapping
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width
 from emknn.backend.threads import check_n_jobs, cut, run_blocks
 from emknn.kernels import kernels
@@ -72,8 +74,16 @@ def _fill_checked(
     estimated = name in ("seuclidean", "mahalanobis") and not same and not parameters
     both = np.vstack([as_dense(X), as_dense(Y)]) if estimated else X  # as SciPy does
     metric = resolve_metric(name, both, parameters)
-    if not isinstance(metric, Metric):
-        out[:] = metric(X, as_dense(Y))
+    if isinstance(metric, Remapping):
+        placed = metric.place(as_dense(X)), None if same else metric.place(as_dense(Y))
+        out[:] = metric.distances(pairwise_distances(*placed, metric.inner, n_jobs=n_jobs))
+    elif not isinstance(metric, Metric):
+        measure, X, Y = metric, as_dense(X), as_dense(Y)
+
+        def fill(rows: slice) -> None:
+            out[rows] = measure(X[rows], Y)
+
+        run_blocks(fill, cut(len(X), queries_per_block(len(X), Y)), 1 if callable(name) else n_jobs)
     elif metric.weights is None and (is_sparse(X) or is_sparse(Y)):
         from emknn.backend.neighbors.sparse import SparseIndex, csr_array  # imports SciPy
 

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from math import log2
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.costs import Cost, Job

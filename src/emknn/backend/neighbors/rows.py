@@ -9,8 +9,8 @@ from emknn.backend.checks import (
     FLOAT32,
     FLOAT64,
     LARGEST_INDEX,
-    as_csr,
     as_numbers,
+    canonical_csr,
     check_finite,
     check_matrix_shape,
     contiguous,
@@ -47,7 +47,7 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
     short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
     dtype = FLOAT32 if short else FLOAT64
     if is_sparse(X):
-        rows = as_csr(X, name, dtype)
+        rows = canonical_csr(X, name, dtype, n_jobs)
         largest = check_finite(rows.data, name, n_jobs)
     else:
         rows = contiguous(X, dtype)

@@ -12,9 +12,10 @@ from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.memory import require_memory
 from emknn.backend.neighbors.dense import DenseIndex
 from emknn.backend.neighbors.matrix import MeasuredIndex, PrecomputedIndex
-from emknn.backend.neighbors.metrics import Measure, Metric, plain_metric, resolve_metric
+from emknn.backend.neighbors.metrics import Metric, Resolved, plain_metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
 from emknn.backend.neighbors.plan import ALGORITHMS
+from emknn.backend.neighbors.remapped import RemappedIndex, Remapping
 from emknn.backend.neighbors.request import Found, Request
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width, is_ready
 from emknn.backend.neighbors.small import search_if_small
@@ -23,14 +24,13 @@ from emknn.backend.threads import check_n_jobs
 
 _LIKELY_TREE_WIDTH = 6
 _QUERIES_PREPARED_FOR = 4096
+_DENSE = DenseIndex, RemappedIndex
 
 
 class NeighborIndex:
     """Rows that can be searched many times. `metric` is None if they are precomputed distances."""
 
-    def __init__(
-        self, X: Any, metric: Metric | Measure | None, algorithm: str, n_jobs: int | None
-    ) -> None:
+    def __init__(self, X: Any, metric: Resolved | None, algorithm: str, n_jobs: int | None) -> None:
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm must be one of {ALGORITHMS}, got {algorithm!r}")
         check_n_jobs(n_jobs)
@@ -43,13 +43,17 @@ class NeighborIndex:
             self.inner = MeasuredIndex(self.X, metric)
         else:
             self.X = as_rows(X, "X", n_jobs)
-            self.inner = self._index_of(self.X, metric)
+            self.inner = self._index_of(self.X, metric, n_jobs)
         if metric is None and self.n != self.width:
             raise ValueError(f"precomputed distances must be square, got shape {X.shape}")
 
-    def _index_of(self, X: Any, metric: Metric | None) -> Any:
+    def _index_of(self, X: Any, metric: Metric | Remapping | None, n_jobs: int | None) -> Any:
         if metric is None:
             return PrecomputedIndex(X)
+        if isinstance(metric, Remapping):
+            inner = resolve_metric(metric.inner, X, {})
+            placed = NeighborIndex(metric.place(X), inner, self.algorithm, n_jobs)
+            return RemappedIndex(placed, metric)
         if not is_sparse(X):
             return DenseIndex(X, metric, self.algorithm)
         if metric.weights is not None:
@@ -93,7 +97,7 @@ class NeighborIndex:
         return self.search(queries, request)
 
     def search(self, queries: Any, request: Request) -> Found:
-        if is_out_of_core(queries) or (is_sparse(queries) and isinstance(self.inner, DenseIndex)):
+        if is_out_of_core(queries) or (is_sparse(queries) and isinstance(self.inner, _DENSE)):
             return self._search_in_batches(queries, request)
         if queries is not self.X and (is_sparse(queries) or not callable(self.metric)):
             queries = as_rows(queries, "queries", request.n_jobs)
@@ -140,8 +144,9 @@ def knn(
     k : int
     metric : str or callable
         "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski" (with `p` and `w`),
-        "seuclidean" (with `V`), "cosine", "inner_product" (the distance is minus the product) or
-        "precomputed". Any other goes to SciPy's `cdist`.
+        "seuclidean" (with `V`), "cosine", "inner_product" (the distance is minus the product),
+        "mahalanobis" (with `VI`), "correlation", "haversine" or "precomputed". Any other goes to
+        SciPy's `cdist`.
     algorithm : "auto", "brute" or "kd_tree"
         Changes the speed, never the answer.
 

@@ -43,7 +43,7 @@ def knn_scores(
 def sum_by_class(votes: NDArray, labels: NDArray, n_classes: int, n_jobs: int | None) -> NDArray:
     """knn_scores for contiguous arrays of one shape. Their values are checked as they are added."""
     require_memory(8 * len(labels) * n_classes, "the table of scores", "pass fewer rows at a time")
-    scores, add = np.zeros((len(labels), n_classes), votes.dtype), kernels(votes.dtype).sum_by_class
+    scores, add = np.empty((len(labels), n_classes), votes.dtype), kernels(votes.dtype).sum_by_class
     if labels.size <= _VOTES_PER_BLOCK:
         valid = add(votes, labels, scores)
     else:

@@ -1,5 +1,6 @@
 """The graph that the path kernels take, and every way of arriving at one."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from emknn.backend.checks import (
     as_numbers,
     check_sparse_structure,
     contiguous,
+    greatest,
     is_sparse,
 )
 from emknn.backend.memory import require_memory
@@ -98,8 +100,8 @@ def _read_sparse(matrix: Any) -> Graph:
         contiguous(matrix.indices[:size], np.int32),
         contiguous(as_numbers(matrix.data[:size], "graph"), np.float64),
     )
-    largest = graph.weights.max(initial=0)
-    if np.isnan(largest):
+    largest = greatest(graph.weights) if size else 0
+    if math.isnan(largest):
         raise ValueError("graph contains NaN: leave a missing edge out, or make it infinite")
     if largest < np.inf:
         return graph

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from emknn.backend.checks import greatest, least
 from emknn.backend.memory import require_memory
 from emknn.backend.paths.floyd_warshall import floyd_warshall
 from emknn.backend.paths.graph import Graph, read_graph
@@ -15,6 +16,7 @@ from emknn.backend.threads import check_n_jobs, cut, run_blocks
 
 _METHODS = ("auto", "FW", "D", "BF", "J")
 _CELLS_PER_BLOCK = 1 << 18
+_SMALL_GRAPH = 160
 
 
 def shortest_path(
@@ -95,10 +97,14 @@ def fill_paths(
 ) -> None:
     """Fill a row of `out` for each of `sources` (int32; None for all). Nothing is checked."""
     n, potentials = graph.n_vertices, None
-    if graph.weights.min(initial=0) < 0:
+    if graph.n_edges and least(graph.weights) < 0:
         graph, potentials = remove_negative_weights(graph, directed)
     in_place = out.dtype == np.float64 and out.flags.c_contiguous
-    if method == "auto" and sources is None and _is_dense(graph, directed):
+    if (
+        method == "auto"
+        and sources is None
+        and _is_dense(graph, directed, predecessors is not None)
+    ):
         method = "FW"
     if sources is None:
         sources = np.arange(n, dtype=np.int32)
@@ -125,17 +131,19 @@ def fill_paths(
         run_blocks(finish, cut(len(out), _CELLS_PER_BLOCK // n), n_jobs)
 
 
-def _is_dense(graph: Graph, directed: bool) -> bool:
+def _is_dense(graph: Graph, directed: bool, with_predecessors: bool) -> bool:
     """Whether Floyd-Warshall is the faster, by the crossings in docs/benchmarks/paths.md."""
     n = graph.n_vertices
-    return n <= 160 or graph.n_edges * (1 if directed else 2) >= n * n / 14
+    if n <= _SMALL_GRAPH:  # for predecessors it is followed by a search, which costs as much
+        return not with_predecessors
+    return graph.n_edges * (1 if directed else 2) >= n * n / 14
 
 
 def _as_sources(indices: Any, n: int) -> NDArray:
     sources = np.asarray(indices)
     if sources.dtype.kind not in "iuf" or (sources.dtype.kind == "f" and (sources % 1).any()):
         raise ValueError(f"indices must be whole numbers, got {indices!r}")
-    if sources.size and not -n <= sources.min() <= sources.max() < n:
+    if sources.size and not -n <= least(sources.ravel()) <= greatest(sources.ravel()) < n:
         raise ValueError(f"indices out of range 0...N, where N is {n}")
     return np.asarray(sources.astype(np.int32) % n)
 

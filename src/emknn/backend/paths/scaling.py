@@ -19,6 +19,7 @@ _ROWS_PER_BLOCK = 320
 _CELLS_PER_BLOCK = 1 << 23  # read from the distances
 _TOLERANCE = 1e-10  # of a residual, relative to its eigenvalue
 _MOST_RESTARTS = 1000
+_ALWAYS_DENSE = 160  # points, below which LAPACK beats even a few iterations
 
 
 class Scaling(NamedTuple):
@@ -45,7 +46,7 @@ def classical_scaling(
     n = len(distances)
     noise = 2e-7 if distances.dtype == np.float32 else 1e-12  # relative to the top eigenvalue
     with single_threaded_blas():
-        if dense or n < 20 * (k + 2):
+        if dense or n < max(20 * (k + 2), _ALWAYS_DENSE):
             values, vectors, means = _solve_densely(distances, k)
         else:
             tolerances = max(tol, _TOLERANCE), noise / 10

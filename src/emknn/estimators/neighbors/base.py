@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from emknn.backend.checks import as_count
-from emknn.backend.neighbors.metrics import CODE_OF_POWER, CODES, Measure, Metric, resolve_metric
+from emknn.backend.neighbors.metrics import CODE_OF_POWER, CODES, Resolved, resolve_metric
 from emknn.backend.neighbors.rows import as_rows, as_table
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.partitions import is_dask
@@ -57,7 +57,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _open_index(self) -> None:
         self._index = NeighborIndex(self._rows, self._resolve_metric(), self.algorithm, self.n_jobs)
 
-    def _resolve_metric(self) -> Metric | Measure | None:
+    def _resolve_metric(self) -> Resolved | None:
         metric, parameters = self.effective_metric_, self.effective_metric_params_
         if isinstance(metric, DistanceMetric):
             return metric.pairwise
@@ -68,7 +68,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if not callable(metric) and metric not in CODES and metric not in VALID_METRICS["brute"]:
             names = sorted({*CODES, *VALID_METRICS["brute"]})
             raise ValueError(f"metric must be a callable or one of {names}, got {metric!r}")
-        if metric in CODES or metric == "mahalanobis":
+        if metric in CODES or metric in ("mahalanobis", "correlation", "haversine"):
             return resolve_metric(metric, self._rows, parameters)
         if metric != "nan_euclidean" and not is_dask(self._rows):
             as_rows(self._rows, "X", self.n_jobs)  # refuses NaN now, not at the first query

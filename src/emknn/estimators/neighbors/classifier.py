@@ -98,7 +98,9 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
             raise ValueError(f"threshold must be a number or None, got {self.threshold!r}")
 
     def _encode_labels(self, y: Any) -> None:
-        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+        if getattr(y, "ndim", 0) == 1 and _are_plain_labels(values := np.asarray(y)):
+            y = values
+        else:
             y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
             check_classification_targets(y)
         if len(y) != self.n_samples_fit_:
@@ -108,7 +110,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        columns = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
+        columns = [_numbered(column) for column in y.reshape(len(y), -1).T]
         self.outputs_2d_ = len(columns) > 1
         self.classes_ = [classes for classes, _ in columns] if self.outputs_2d_ else columns[0][0]
         self._labels = np.array([labels for _, labels in columns], np.int64)
@@ -208,6 +210,22 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsBase):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _are_plain_labels(y: NDArray) -> bool:
+    """Whole numbers or text, which scikit-learn's checks would pass, but only after two sorts."""
+    if y.ndim == 1 and y.dtype.kind == "O":
+        return set(map(type, y.tolist())) == {str}
+    return y.ndim == 1 and y.dtype.kind in "biuU"
+
+
+def _numbered(labels: NDArray) -> tuple[NDArray, NDArray]:
+    """The classes in order, and each label's number. Text is hashed, as sorting it is slow."""
+    if labels.dtype.kind not in "OU":
+        return np.unique(labels, return_inverse=True)
+    texts = labels.tolist()
+    numbers = {label: i for i, label in enumerate(sorted(set(texts)))}
+    return np.array(list(numbers), labels.dtype), np.array([numbers[text] for text in texts])
 
 
 def _with_label(classes: NDArray, label: Any) -> NDArray:

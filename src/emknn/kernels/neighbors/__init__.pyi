@@ -44,8 +44,12 @@ class Screening:
 
 class Compressed:
     def __init__(self, starts: NDArray, indices: NDArray, values: NDArray) -> None: ...
-    def squared_norms(self, out: NDArray) -> None: ...
-    def transpose(self, ends: NDArray, indices: NDArray, values: NDArray) -> None: ...
+    def fill_sizes(self, code: int, sizes: NDArray) -> None: ...
+    def start_lists(self, list_starts: NDArray) -> None: ...
+    def count_products(self, columns: NDArray, longest_rare: int) -> tuple[int, int]: ...
+    def transpose(
+        self, first: int, last: int, ends: NDArray, rows: NDArray, values: NDArray
+    ) -> None: ...
     def renumber(
         self, numbers: NDArray, starts: NDArray, indices: NDArray, values: NDArray
     ) -> None: ...
@@ -54,9 +58,9 @@ class SparseJudge:
     def __init__(
         self,
         X: Compressed,
-        row_squares: NDArray,
+        row_sizes: NDArray,
         queries: Compressed,
-        query_squares: NDArray,
+        query_sizes: NDArray,
         metric: Any,
     ) -> None: ...
     def merge_all(self, first_query: int, out: NDArray) -> None: ...
@@ -66,22 +70,11 @@ class SparseSearch:
         self,
         judge: SparseJudge,
         postings: Compressed,
-        common_numbers: NDArray,
-        common_rows: Compressed | None,
+        longest_rare: int,
+        common: tuple[Compressed, NDArray, int] | None,
         terms: Compressed,
-        slopes: NDArray,
-        offsets: NDArray,
     ) -> None: ...
-    def run(
-        self,
-        first: int,
-        last: int,
-        keepers: Keepers | None,
-        out: NDArray | None,
-        table: NDArray | None,
-        dots: NDArray,
-        cursors: NDArray,
-    ) -> None: ...
+    def run(self, first: int, last: int, keepers: Keepers | None, out: NDArray | None) -> None: ...
 
 _Keepers = Keepers
 _Judge = Judge
@@ -93,6 +86,7 @@ class NeighborKernels(Protocol):
     code_panel_rows: int
     code_limits: tuple[int, int, int, int, int]
     query_lanes: int
+    rows_tested_together: int
     def keep_from_matrix(self, keepers: _Keepers, distances: NDArray) -> None: ...
     def keep_from_lists(
         self, keepers: _Keepers, starts: NDArray, rows: NDArray, distances: NDArray

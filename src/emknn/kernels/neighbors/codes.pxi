@@ -77,7 +77,8 @@ cdef class Coder:
                 for u in range(4):
                     j, x = word + u, splat(0)
                     if j < d:
-                        x = vmin(vmax((load(strip + j * LANES) - splat(centre[j])) * scale, -box), box)
+                        x = (load(strip + j * LANES) - splat(centre[j])) * scale
+                        x = vmin(vmax(x, -box), box)
                     store(strip + j * LANES, x)
                     squares[u // 2] += x * x
             total += squares[0] + squares[1]

@@ -234,7 +234,7 @@ cdef class Judge:
         return self.offer(&self.keepers.of[q], self.distance(q, row), row)
 
     cdef void propose_all(self, Py_ssize_t q, const int32_t* rows, Py_ssize_t count) noexcept nogil:
-        """Up to MOST_LIKELIEST rows, all measured before any is offered, so that the work overlaps."""
+        """Up to MOST_LIKELIEST rows, measured before any is offered, so that the work overlaps."""
         cdef double[MOST_LIKELIEST] distances
         cdef const real* X = &self.rows.X[0, 0]
         cdef const real* query = &self.queries[q, 0]

@@ -68,7 +68,7 @@ cdef void drain_keeper(Keeper* keeper, double* distances, int64_t* rows) noexcep
     if 0 < keeper.k < keeper.size:
         cut_pile(keeper)
     if not 0 < keeper.k <= MOST_KEPT_IN_ORDER:
-        sort_neighbors(keeper.kept, keeper.size)
+        sort_many_neighbors(keeper.kept, keeper.size)
     for i in range(keeper.size):
         distances[i], rows[i] = keeper.kept[i].distance, keeper.kept[i].row
 

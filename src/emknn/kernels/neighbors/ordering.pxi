@@ -74,3 +74,35 @@ cdef void sort_neighbors(Neighbor* items, Py_ssize_t count) noexcept nogil:
             count = edge
     for edge in range(1, count):
         insert_neighbor(items, edge, items[edge])
+
+
+cdef void sort_many_neighbors(Neighbor* items, Py_ssize_t count) noexcept nogil:
+    """Deal them by distance into as many buckets, which leaves little to sort."""
+    cdef Py_ssize_t i, bucket, start = 0
+    cdef double nearest = INFINITY, farthest = -INFINITY, scale
+    for i in range(count):
+        nearest, farthest = min(nearest, items[i].distance), max(farthest, items[i].distance)
+    scale = (count - 1) / (farthest - nearest)
+    cdef Neighbor* dealt = NULL
+    if count > 2 * SHORT_RUN and 0 < scale < INFINITY:
+        dealt = <Neighbor*> malloc(count * (sizeof(Neighbor) + 4) + 4)
+    if not dealt:
+        sort_neighbors(items, count)
+        return
+    cdef int32_t* ends = <int32_t*> (dealt + count)
+    memset(ends, 0, 4 * count + 4)
+    for i in range(count):
+        ends[<Py_ssize_t> ((items[i].distance - nearest) * scale) + 1] += 1
+    for bucket in range(count):
+        ends[bucket + 1] += ends[bucket]
+    for i in range(count):
+        bucket = <Py_ssize_t> ((items[i].distance - nearest) * scale)
+        dealt[ends[bucket]] = items[i]
+        ends[bucket] += 1
+    for bucket in range(count):
+        if ends[bucket] - start > SHORT_RUN:
+            sort_neighbors(dealt + start, ends[bucket] - start)
+        start = ends[bucket]
+    for i in range(count):
+        insert_neighbor(items, i, dealt[i])
+    free(dealt)

@@ -100,8 +100,9 @@ cdef class DistanceTile:
     cdef int fill(self, bint lengthwise) except -1:
         cdef Py_ssize_t i, first, start, m = self.X.shape[0], n = self.Y.shape[0]
         cdef bint angular = self.code == COSINE or self.code == INNER_PRODUCT
+        cdef MetricCode summed = INNER_PRODUCT if angular else gap_code(self.code)
         cdef Sweep sweep = Sweep.__new__(Sweep)
-        sweep.prepare(self.Y, m, lengthwise, INNER_PRODUCT if angular else gap_code(self.code), self.p)
+        sweep.prepare(self.Y, m, lengthwise, summed, self.p)
         with nogil:
             self.scale(&self.X[0, 0], m, self.x_scales)
             for start from 0 <= start < n by CHUNK_ROWS:

@@ -34,14 +34,15 @@ cdef inline Py_ssize_t mark_within(
     """Set a bit for each total within the limit, 64 to a word; return how many."""
     cdef Py_ssize_t first, i, marked = 0
     cdef uint64_t bits
+    cdef vec limits = splat(limit)
     for first from 0 <= first < count by 64:
         bits = 0
-        if count - first >= 64:
+        if count - first >= 64:  # a loop of constant length, to be unrolled
             for i from 0 <= i < 64 by LANES:
-                bits |= <uint64_t> mask_bits(less_equal(load(totals + first + i), splat(limit))) << i
+                bits |= <uint64_t> mask_bits(less_equal(load(totals + first + i), limits)) << i
         else:
             for i from 0 <= i < count - first by LANES:
-                bits |= <uint64_t> mask_bits(less_equal(load(totals + first + i), splat(limit))) << i
+                bits |= <uint64_t> mask_bits(less_equal(load(totals + first + i), limits)) << i
             bits &= (1ULL << count - first) - 1
         marks[first // 64] = bits
         marked += count_bits(bits)

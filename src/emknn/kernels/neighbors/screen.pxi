@@ -232,7 +232,8 @@ cdef class Screening:
         cdef const int32_t* run_starts = self.run_starts + q * runs
         cdef const int32_t* cuts = self.cuts + q
         cdef const int32_t* panel = &self.panels[first_panel, 0]
-        cdef Py_ssize_t opening_panels = self.opening // CODE_PANEL_ROWS, stride = self.opening_stride
+        cdef Py_ssize_t opening_panels = self.opening // CODE_PANEL_ROWS
+        cdef Py_ssize_t stride = self.opening_stride
         cdef int32_t* opening_keys = self.opening_keys + q % OPENING_QUERIES * stride
         for number in range(first_panel, last_panel):
             tile_overlaps(panel, codes, run_starts, words, runs, count, kind, overlaps)

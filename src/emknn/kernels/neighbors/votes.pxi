@@ -2,7 +2,7 @@
 
 
 def sum_by_class(const real[:, ::1] votes, const int64_t[:, ::1] labels, real[:, ::1] scores):
-    """scores[q, c] += the votes of q's neighbours labelled c. Label -1 has no vote.
+    """scores[q, c] = the sum of the votes of q's neighbours labelled c. Label -1 has no vote.
 
     Returns whether every vote was finite and every label from -1 to the last class.
     """
@@ -12,6 +12,7 @@ def sum_by_class(const real[:, ::1] votes, const int64_t[:, ::1] labels, real[:,
     cdef real* row_scores
     cdef bint valid = True
     with nogil:
+        memset(&scores[0, 0], 0, scores.shape[0] * n_classes * sizeof(real))
         for q in range(labels.shape[0]):
             row_votes, row_labels, row_scores = &votes[q, 0], &labels[q, 0], &scores[q, 0]
             for i in range(k):
