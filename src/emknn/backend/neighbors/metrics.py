@@ -35,6 +35,7 @@ CODES = {code.name.lower(): code for code in Code} | {
     "infinity": Code.CHEBYSHEV,
     "p": Code.MINKOWSKI,
 }
+NAMES = {*CODES, "mahalanobis", "correlation", "haversine"}  # the last three are remapped
 CODE_OF_POWER = {1: Code.MANHATTAN, 2: Code.EUCLIDEAN, np.inf: Code.CHEBYSHEV}
 
 

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.metrics import DistanceMetric, pairwise_distances
-from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from emknn.backend.checks import as_count
-from emknn.backend.neighbors.metrics import CODE_OF_POWER, CODES, Resolved, resolve_metric
+from emknn.backend.neighbors.metrics import CODE_OF_POWER, NAMES, Resolved, resolve_metric
 from emknn.backend.neighbors.rows import as_rows, as_table
 from emknn.backend.neighbors.search import NeighborIndex
 from emknn.backend.partitions import is_dask
@@ -59,17 +57,21 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _resolve_metric(self) -> Resolved | None:
         metric, parameters = self.effective_metric_, self.effective_metric_params_
-        if isinstance(metric, DistanceMetric):
-            return metric.pairwise
         if metric == "precomputed":
             return None
+        if metric in NAMES:
+            return resolve_metric(metric, self._rows, parameters)
+        # These take most of a second to import.
+        from sklearn.metrics import DistanceMetric, pairwise_distances
+        from sklearn.neighbors import VALID_METRICS
+
+        if isinstance(metric, DistanceMetric):
+            return metric.pairwise
         if metric == "pyfunc":
             metric, parameters = parameters["func"], {}
-        if not callable(metric) and metric not in CODES and metric not in VALID_METRICS["brute"]:
-            names = sorted({*CODES, *VALID_METRICS["brute"]})
+        if not callable(metric) and metric not in VALID_METRICS["brute"]:
+            names = sorted({*NAMES, *VALID_METRICS["brute"]})
             raise ValueError(f"metric must be a callable or one of {names}, got {metric!r}")
-        if metric in CODES or metric in ("mahalanobis", "correlation", "haversine"):
-            return resolve_metric(metric, self._rows, parameters)
         if metric != "nan_euclidean" and not is_dask(self._rows):
             as_rows(self._rows, "X", self.n_jobs)  # refuses NaN now, not at the first query
         return partial(pairwise_distances, metric=metric, **parameters)
