@@ -17,6 +17,7 @@ from text_protocol import as_accurate, hide_labels, peer_vectorizer, spliced
 from threadpoolctl import threadpool_limits
 
 import emknn
+from emknn.backend.files import write_whole
 
 # Features, classes, dtype and order.
 DENSE = {
@@ -142,20 +143,26 @@ def test_vectorizer(race, method, n, kind):
 @pytest.mark.parametrize("kind", ["short", "fortran"])
 @pytest.mark.parametrize("action", ["save", "load"])
 def test_model_file(race, action, kind, n, tmp_path):
-    """The peer is joblib on the same model."""
+    """The peer is joblib on the same model. Unlike emknn, it does not wait for the disk."""
     X, y = (documents if kind in TEXTS else vectors)(kind, n)
     model = (emknn.TextClassifier if kind in TEXTS else emknn.EMKNNClassifier)().fit(X, few_of(y))
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     saves = partial(emknn.save, model, ours), partial(joblib.dump, model, theirs)
     loads = partial(emknn.load, ours), partial(joblib.load, theirs)
 
+    def save_whole():
+        with write_whole(theirs) as stream:
+            joblib.dump(model, stream)
+
     def agree(*_):
         np.testing.assert_array_equal(*(load().predict_proba(X[:50]) for load in loads))
 
     for save in saves:
         save()
-    calls = saves if action == "save" else loads
-    race(calls[0], {"joblib": calls[1]}, agree)
+    if action == "save":
+        race(saves[0], {"joblib": saves[1], "joblib, whole or not at all": save_whole}, agree)
+    else:
+        race(loads[0], {"joblib": loads[1]}, agree)
 
 
 @pytest.mark.parametrize("kind", ["narrow", "fortran", "classes", "short", "chinese"])

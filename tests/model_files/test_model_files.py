@@ -93,6 +93,15 @@ def test_every_kind_of_value_keeps_its_type():
     assert repr(decode(json.loads(text), arrays.__getitem__)) == repr(values)
 
 
+def test_arrays_keep_their_type_and_order(path):
+    arrays = [np.asfortranarray(X), X[::2, ::-1], np.array(3), np.empty((0, 2)), np.eye(2) > 0]
+    arrays += [np.array(["a", "中文"]), np.array(["2020-01-02"], "M8[D]"), np.arange(99_999.0)]
+    emknn.save(emknn.NearestNeighbors(metric_params=arrays), path)
+    for old, new in zip(arrays, emknn.load(path).metric_params, strict=True):
+        np.testing.assert_array_equal(new, old, strict=True)
+        assert new.flags.writeable and new.flags.aligned
+
+
 def test_code_is_not_saved_and_the_old_file_stays(path):
     path.write_text("old")
     with pytest.raises(TypeError, match=r"KNeighborsClassifier\.weights.*function"):

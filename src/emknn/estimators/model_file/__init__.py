@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import struct
 import zipfile
-from functools import cache, partial
+import zlib
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,6 +15,7 @@ from numpy.typing import NDArray
 
 from emknn.backend.files import write_whole
 from emknn.backend.memory import require_memory
+from emknn.backend.threads import cut, run_blocks
 from emknn.estimators.model_file.state import decode, encode, is_estimator
 
 FORMAT = 1
@@ -21,6 +25,12 @@ _DOCUMENT = "model.json"
 # The first entry's name lies at a fixed place, so even a file that is cut short is known as ours.
 _SIGNATURE = b"emknn-model"
 _SIGNATURE_OFFSET = 30
+_ENTRY_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of what follows: name and extras
+# As NumPy writes it. NumPy's own reader evaluates it, which takes longer than most arrays do.
+_ARRAY_HEADER = re.compile(
+    rb"(?s)\x93NUMPY\x01\0..\{'descr': '(.{3,20}?)', 'fortran_order': (False|True), "
+    rb"'shape': \(([\d, ]*)\), \} *\n"
+)
 
 
 class ModelFileError(ValueError):
@@ -76,34 +86,48 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> Any:
 def _read(stream: BinaryIO, size: int) -> Any:
     with zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
-        # Entries are stored as they are, so a small file can never unpack to a large one.
-        if sum(entry.file_size for entry in entries) > size:
-            raise ValueError("the entries claim more bytes than the file has")
-        with archive.open(entries[0]) as entry:
-            version = int(entry.read(20))
-        if version > FORMAT:
-            raise ModelFileError(
-                f"comes from a newer version of emknn (format {version}; this one reads up to "
-                f"{FORMAT}). Upgrade emknn to open it"
-            )
-        if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
-            raise ValueError("an entry is compressed")
-        if archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
-            raise ModelFileError(f"is too large: its {_DOCUMENT} is over the limit of 1 GiB")
-        model = decode(json.loads(archive.read(_DOCUMENT)), cache(partial(_read_array, archive)))
+    # Entries are stored as they are, so a small file can never unpack to a large one.
+    if sum(entry.file_size for entry in entries) > size:
+        raise ValueError("the entries claim more bytes than the file has")
+    read = partial(_read_entry, stream.fileno())
+    if (version := int(read(entries[0])[:20].tobytes())) > FORMAT:
+        raise ModelFileError(
+            f"comes from a newer version of emknn (format {version}; this one reads up to "
+            f"{FORMAT}). Upgrade emknn to open it"
+        )
+    if any(
+        entry.filename == _DOCUMENT and entry.file_size > MAX_DOCUMENT_BYTES for entry in entries
+    ):
+        raise ModelFileError(f"is too large: its {_DOCUMENT} is over the limit of 1 GiB")
+    # Another thread's entry must not keep Ctrl-C waiting.
+    contents = run_blocks(read, entries, None if 1 << 20 < size < 1 << 29 else 1)
+    named = {entry.filename: content for entry, content in zip(entries, contents, strict=True)}
+    arrays = {int(name[:-4]): _as_array(named[name]) for name in named if name.endswith(".npy")}
+    model = decode(json.loads(named[_DOCUMENT].tobytes()), arrays.__getitem__)
     if not is_estimator(model):
         raise ValueError("it holds no estimator")
     return model
 
 
-def _read_array(archive: zipfile.ZipFile, number: int) -> NDArray[Any]:
-    info = archive.getinfo(f"{number}.npy")
-    with archive.open(info) as entry:
-        npy.read_magic(entry)
-        shape, _, dtype = npy.read_array_header_1_0(entry)
-        # Checked before allocating; an exact fit also means that the read reaches the checksum.
-        if np.prod(shape, dtype=object) * dtype.itemsize != info.file_size - entry.tell():
-            raise ValueError(f"{info.filename} does not have the size of its shape")
-        entry.seek(0)
-        array: NDArray[Any] = npy.read_array(entry, allow_pickle=False)
-    return array.astype(dtype.newbyteorder("="), copy=False)
+def _read_entry(file: int, entry: zipfile.ZipInfo) -> NDArray[np.uint8]:
+    """Straight into its final memory, and each part summed while it is in the cache."""
+    lengths = _ENTRY_HEADER.unpack(os.pread(file, _ENTRY_HEADER.size, entry.header_offset))
+    start, checksum = entry.header_offset + _ENTRY_HEADER.size + sum(lengths), 0
+    content = np.empty(entry.file_size, np.uint8)
+    for part in cut(len(content), 1 << 18):
+        if os.preadv(file, [content[part].data], start + part.start) < part.stop - part.start:
+            raise EOFError(entry.filename)
+        checksum = zlib.crc32(content[part].data, checksum)
+    if checksum != entry.CRC:
+        raise ValueError(f"{entry.filename} fails its checksum, or is compressed")
+    return content
+
+
+def _as_array(content: NDArray[np.uint8]) -> NDArray[Any]:
+    """A view of a .npy file's bytes. NumPy refuses one of objects, or of another size."""
+    if not (header := _ARRAY_HEADER.match(content.data)):
+        raise ValueError("an array has a malformed header")
+    shape = [int(length) for length in header[3].split(b",") if length]
+    flat = content[header.end() :].view(header[1].decode())
+    array = flat.reshape(shape, order="F" if header[2] == b"True" else "C")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -43,7 +43,7 @@ def encode(value: Any, arrays: list[NDArray[Any]], where: str = "") -> Any:
     match value:
         case np.ndarray() if value.dtype.kind in "OT":
             return {"objects": [list(value.shape), each(value.ravel().tolist())]}
-        case np.ndarray():
+        case np.ndarray() if value.dtype.names is None:
             known = [number for number, array in enumerate(arrays) if array is value]
             if not known:
                 arrays.append(value)
