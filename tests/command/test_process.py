@@ -20,6 +20,16 @@ def test_help_loads_no_numerical_library():
     assert not loaded & {"sklearn", "scipy", "numpy"}
 
 
+def test_a_job_loads_neither_pandas_nor_statistics_but_can_later(corpus, write):
+    script = (
+        "import sys; from emknn.command.cli import cli;"
+        "cli(['classify', sys.argv[1]], standalone_mode=False);"
+        "assert not {'pandas', 'scipy.stats'} & sys.modules.keys();"
+        "import pandas, sklearn.neighbors, scipy.stats; scipy.stats.rankdata([1])"
+    )
+    subprocess.run([sys.executable, "-c", script, write("in.csv", corpus.csv())], check=True)
+
+
 def test_another_process_and_locale_give_the_same_bytes(chinese, write, run):
     write("in.csv", chinese.csv())
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -3,10 +3,11 @@
 import importlib
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -25,12 +26,22 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     """Tell the user something, above any progress bar."""
-    tqdm.write(printable(message), file=sys.stderr)
+    write = sys.modules["tqdm"].tqdm.write if "tqdm" in sys.modules else print
+    write(printable(message), file=sys.stderr)
 
 
-def progress(steps: Any = None, description: str = "", **options: Any) -> Any:
-    """A progress bar that shows only on a terminal."""
-    return tqdm(steps, description, disable=None, leave=False, **options)
+@contextmanager
+def progress(
+    description: str, unit: str, total: int | None = None
+) -> Iterator[Callable[[int], Any]]:
+    """Yields a function that advances a bar by so many units. It shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield int
+        return
+    from tqdm import tqdm  # slow to import
+
+    with tqdm(None, description, total, leave=False, unit=f" {unit}", unit_scale=not total) as bar:
+        yield bar.update
 
 
 def count(number: int, noun: str) -> str:

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from emknn.command.console import note
+from emknn.command.imports import import_scikit_learn
 from emknn.command.inputs.dataset import Input
 
 
@@ -28,6 +29,7 @@ def run(job: str, arguments: dict[str, Any]) -> None:
         arguments["given"] = group(Input)
     arguments["settings"] = group(Settings)
     module, function = job.split(".")
+    import_scikit_learn()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         getattr(import_module(f"{__name__}.{module}"), function)(**arguments)

@@ -39,7 +39,7 @@ def cluster(
     if len(data.table) < max(2, clusters or 0):
         raise Refusal(f"{count(len(data.table), 'row')} cannot make {clusters or 2} clusters")
 
-    with progress(description="Clustering", total=2, unit=" stages") as bar:
+    with progress("Clustering", "stages", 2) as advance:
         if data.is_text:
             weights, vectorizer = sparse_vectors(data, settings)
             X = dense_vectors(weights, settings)
@@ -48,7 +48,7 @@ def cluster(
         else:
             X, offset, scale = standardised(data, settings.standardise)
             features = data.features
-        bar.update()
+        advance(1)
         mixture = _fit(X, clusters, covariance or ("tied" if data.is_text else "full"), settings)
 
     # Number the clusters from the largest, so that their names do not depend on the start.

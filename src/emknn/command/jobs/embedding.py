@@ -56,12 +56,12 @@ def embed(
         landmarks = LANDMARKS
         note(f"Measuring paths from {landmarks} landmark rows; --landmarks changes that.")
 
-    with progress(description="Embedding", total=2, unit=" stages") as bar:
+    with progress("Embedding", "stages", 2) as advance:
         if data.is_text:
             X = dense_vectors(sparse_vectors(data, settings)[0], settings)
         else:
             X = standardised(data, settings.standardise)[0]
-        bar.update()
+        advance(1)
         coordinates = emknn.Isomap(
             n_neighbors=min(neighbours, n - 1),
             n_components=dimensions,

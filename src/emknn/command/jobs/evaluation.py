@@ -46,12 +46,14 @@ def measure(
     if (truth.codes >= 0).sum() == len(truth.classes):
         raise Refusal("each class has only one label, so none can be hidden. Label more rows")
     ours, plain, vectors = [], [], None
-    for draw in progress(range(repeats), "Evaluating", unit=" draws"):
-        kept = hide_labels(truth, per_class, settings.seed + draw)
-        model = fit_method(data, kept.codes, settings)
-        vectors = plain_vectors(data, model, settings) if vectors is None else vectors
-        ours.append(count_confusion(truth, kept, model.transduction_))
-        plain.append(count_confusion(truth, kept, plain_knn(vectors, kept, settings)))
+    with progress("Evaluating", "draws", repeats) as advance:
+        for draw in range(repeats):
+            kept = hide_labels(truth, per_class, settings.seed + draw)
+            model = fit_method(data, kept.codes, settings)
+            vectors = plain_vectors(data, model, settings) if vectors is None else vectors
+            ours.append(count_confusion(truth, kept, model.transduction_))
+            plain.append(count_confusion(truth, kept, plain_knn(vectors, kept, settings)))
+            advance(1)
     results = _results(kept, Scores(np.array(ours)), Scores(np.array(plain)))
     if report:
         suggestions = model.suggest(N_SUGGESTIONS)

@@ -76,7 +76,7 @@ def _predicted_batches(classifier: Any, given: Input, threshold: float) -> Itera
     # Columns are matched by name here, so the estimator need not ask for a data frame.
     names = vars(classifier).pop("feature_names_in_", None)
     classes, n_rows = classifier.classes_.tolist(), 0
-    with progress(description="Labelling", unit=" rows", unit_scale=True) as bar:
+    with progress("Labelling", "rows") as advance:
         for table in read_batches(given.source):
             if not n_rows:
                 refuse_margins(table)
@@ -88,7 +88,7 @@ def _predicted_batches(classifier: Any, given: Input, threshold: float) -> Itera
             added = prediction_columns(classes, classifier.predict_proba(samples), threshold)
             yield table.with_columns(added, quiet=n_rows > 0)
             n_rows += len(table)
-            bar.update(len(table))
+            advance(len(table))
     note(f"Labelled {count(n_rows, 'row')} from {listing([table.names[c] for c in columns], 8)}.")
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import leaves_list, linkage
 
 import emknn
 from emknn.command.inputs.dataset import Dataset
@@ -60,6 +59,8 @@ def _spread_view(placed: NDArray, groups: NDArray) -> NDArray:
     """The linear map to a plane that comes closest to putting the groups evenly on a circle."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     means = np.array([placed[groups == group].mean(axis=0) for group in range(len(sizes))])
+    from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import
+
     tour = leaves_list(linkage(means, "average", optimal_ordering=len(means) < 200))
     angles = (2 * np.pi * np.argsort(tour) / len(sizes))[groups]  # like groups lie side by side
     weights = sizes[groups, None] ** -0.5  # each group counts the same

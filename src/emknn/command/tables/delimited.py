@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from emknn.command.console import Refusal
-from emknn.command.tables.grid import HEADER_WINDOW, Row, find_header, known_names, tables_of
+from emknn.command.tables.grid import HEADER_WINDOW, find_header, known_names, tables_of
 from emknn.command.tables.table import Source, Table, format_of
 
 MAX_LINE = 64_000_000  # characters in a line or a cell
@@ -34,16 +34,18 @@ def read_delimited(lines: Iterator[str], source: Source) -> Iterator[Table]:
         dialect["quoting"] = csv.QUOTE_NONE  # many programs write TSV without any quoting
     rows = _rows(chain(sample, lines), dialect)
     if fenced:
-        rows = (row for row in rows if row[1] != ["```"])
-    return tables_of(rows, source, open_ended=True)
+        rows = ([] if row == ["```"] else row for row in rows)
+    return tables_of(rows, source)
 
 
-def _rows(lines: Iterable[str], dialect: dict[str, Any], strict: bool = True) -> Iterator[Row]:
+def _rows(
+    lines: Iterable[str], dialect: dict[str, Any], strict: bool = True
+) -> Iterator[list[str]]:
     # Without strict, one unclosed quote would swallow the rows below it.
     reader = csv.reader(lines, strict=strict, **dialect)
     line = 1
     try:
-        for row in enumerate(reader, 1):
+        for row in reader:
             yield row
             line = reader.line_num + 1
     except csv.Error as error:
@@ -56,15 +58,15 @@ def _rows(lines: Iterable[str], dialect: dict[str, Any], strict: bool = True) ->
 def _try(sample: list[str], separator: str, source: Source) -> tuple[Any, dict[str, Any]]:
     """How well a separator explains the first rows (larger is better), and the dialect."""
     dialect: dict[str, Any] = {"delimiter": separator}
-    rows: list[Row] = []
+    rows: list[list[str]] = []
     with suppress(Refusal):
         rows.extend(islice(_rows(sample, dialect, strict=False), HEADER_WINDOW))
     header = find_header(rows, source)
     if header is None:
         return (0, 0.0, False), dialect
-    names = rows[header][1]
+    names = rows[header]
     dialect["skipinitialspace"] = len(names) > 1 and all(n[:1] in ("", " ") for n in names[1:])
-    widths = [len(cells) for _, cells in rows[header:] if cells]
+    widths = [len(cells) for cells in rows[header:] if cells]
     regular = widths.count(len(names)) / len(widths) if len(names) > 1 else 0.0
     # Rows such as 1,5;2,5 split evenly on commas too, but the reverse does not happen by chance.
     rare = separator in ";\t" and regular == 1

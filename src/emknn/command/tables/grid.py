@@ -1,15 +1,15 @@
 """From the rows of a CSV file or a sheet to tables: find the header, drop empty rows."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress, islice
 from typing import Any
 
 from emknn.command.console import Refusal, count, note
 from emknn.command.tables.table import LABEL_NAMES, TEXT_NAMES, Source, Table, as_text, plain
 
-Row = tuple[int, list[Any]]  # row number, cells
 HEADER_WINDOW = 30
 BATCH_BYTES = 8_000_000
+_ROWS_AT_ONCE = 64
 _CELL_BYTES = 64  # a Python object and the pointer to it
 
 
@@ -25,14 +25,14 @@ def known_names(cells: list[Any], source: Source) -> int:
     return sum(not names.isdisjoint(kind) for kind in kinds)
 
 
-def find_header(rows: list[Row], source: Source) -> int | None:
+def find_header(rows: list[list[Any]], source: Source) -> int | None:
     """The position of the header among a file's first rows, or None if they are all empty.
 
     A row takes over from the rows above it only on evidence that they are a title or notes: it is
     wider and they are set apart, or it has more of the names that we look for.
     """
     header, best_width, best_known, after_gap = None, 0, 0, False
-    for position, (_, cells) in enumerate(rows):
+    for position, cells in enumerate(rows):
         texts = filled(cells)
         width, known = len(texts), known_names(cells, source)
         if not width:
@@ -56,46 +56,45 @@ def find_header(rows: list[Row], source: Source) -> int | None:
     return header
 
 
-def tables_of(rows: Iterator[Row], source: Source, open_ended: bool) -> Iterator[Table]:
-    """Cut rows into tables of bounded size.
-
-    With `open_ended` rows (CSV), cells beyond the header's last are a sign of broken quoting.
-    """
+def tables_of(rows: Iterator[list[Any]], source: Source) -> Iterator[Table]:
+    """The rows below the header, as tables of bounded size."""
     window = list(islice(rows, HEADER_WINDOW))
     header = find_header(window, source)
     if header is None:
         return
-    number, cells = window[header]
+    cells = window[header]
     names, first = [as_text(cell) for cell in cells], header + 1
     if _is_data(filled(cells)):
         note("The first row holds only numbers, so it is read as data, not as a header.")
         names, first = numbered_names(len(cells)), header
-    if skipped := sum(bool(filled(cells)) for _, cells in window[:header]):
-        note(f"The table starts in row {number}; left out {count(skipped, 'row')} above it.")
-    body = chain(window[first:], rows)
-    yield from batched(names, _of_width(body, len(names)) if open_ended else body)
+    if skipped := sum(bool(filled(cells)) for cells in window[:header]):
+        note(f"The table starts in row {header + 1}; left out {count(skipped, 'row')} above it.")
+    yield from batched(names, chain(window[first:], rows), first + 1)
 
 
-def batched(names: list[str], rows: Iterable[Row]) -> Iterator[Table]:
-    """Tables of bounded size from rows of equal width, without the empty rows."""
+def batched(names: list[str], rows: Iterator[list[Any]], number: int) -> Iterator[Table]:
+    """Tables of bounded size, without the empty rows. `number` is that of the first row."""
+    width, n_bytes = len(names), 0
     numbers: list[int] = []
-    batch: list[list[Any]] = []
-    n_bytes = 0
-    for number, cells in rows:
+    cells: list[Any] = []  # row after row
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        own: Sequence[int] = range(number, number := number + len(some))
+        if set(map(len, some)) != {width}:
+            some = [_of_width(row, width, n) for n, row in zip(own, some, strict=True)]
         try:
-            joined = "".join(cells)
+            joined = list(map("".join, some))
         except TypeError:
-            joined = "".join(map(as_text, cells))
-        if not joined or joined.isspace():
-            continue
-        numbers.append(number)
-        batch.append(cells)
-        n_bytes += len(joined) + _CELL_BYTES * len(cells)
+            joined = ["".join(map(as_text, row)) for row in some]
+        if "" in joined or any(map(str.isspace, joined)):
+            kept = list(map(str.strip, joined))
+            some, own = list(compress(some, kept)), list(compress(own, kept))
+        numbers += own
+        cells += chain.from_iterable(some)
+        n_bytes += sum(map(len, joined)) + _CELL_BYTES * width * len(some)
         if n_bytes >= BATCH_BYTES:
-            yield Table(names, list(map(list, zip(*batch, strict=True))), numbers, n_bytes)
-            numbers, batch, n_bytes = [], [], 0
-    if batch:
-        yield Table(names, list(map(list, zip(*batch, strict=True))), numbers, n_bytes)
+            yield Table(names, [cells[c::width] for c in range(width)], numbers, n_bytes)
+            numbers, cells, n_bytes = [], [], 0
+    yield Table(names, [cells[c::width] for c in range(width)], numbers, n_bytes)
 
 
 def numbered_names(width: int) -> list[str]:
@@ -103,16 +102,13 @@ def numbered_names(width: int) -> list[str]:
     return [f"column_{number + 1}" for number in range(width)]
 
 
-def _of_width(rows: Iterable[Row], width: int) -> Iterator[Row]:
-    for number, cells in rows:
-        if len(cells) != width:
-            if filled(cells[width:]):
-                raise Refusal(
-                    f"row {number} has {len(cells)} fields, but the header has {width}. Put text "
-                    "that holds the separator in double quotes, and give every column a name"
-                )
-            cells = cells[:width] + [""] * (width - len(cells))
-        yield number, cells
+def _of_width(cells: list[Any], width: int, number: int) -> list[Any]:
+    if filled(cells[width:]):  # a sign of broken quoting
+        raise Refusal(
+            f"row {number} has {len(cells)} fields, but the header has {width}. Put text "
+            "that holds the separator in double quotes, and give every column a name"
+        )
+    return cells[:width] + [""] * (width - len(cells))
 
 
 def _is_data(texts: list[str]) -> bool:

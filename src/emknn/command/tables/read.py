@@ -45,10 +45,10 @@ def read_batches(source: Source) -> Iterator[Table]:
 def read_table(source: Source) -> Table:
     """The whole input."""
     batches, n_bytes = [], 0
-    with progress(description="Reading", unit=" rows", unit_scale=True) as bar:
+    with progress("Reading", "rows") as advance:
         for batch in read_batches(source):
             batches.append(batch)
-            bar.update(len(batch))
+            advance(len(batch))
             n_bytes += batch.n_bytes
             require_memory(_WORKING_COPIES * n_bytes, f"the start of {source.path}", _TOO_BIG)
     if len(batches) == 1:
@@ -108,24 +108,22 @@ def _read_csv(source: Source) -> Iterator[Table]:
 def _read_json_lines(source: Source) -> Iterator[Table]:
     # Two passes, since the last record may bring a new key.
     with text_lines(source) as lines:
-        names = list(dict.fromkeys(key for _, record in _records(lines) for key in record))
+        names = list(dict.fromkeys(key for record in _records(lines) for key in record))
     with text_lines(source, quiet=True) as lines:
-        rows = ((line, list(map(record.get, names))) for line, record in _records(lines))
-        yield from batched(names, rows)
+        yield from batched(names, (list(map(record.get, names)) for record in _records(lines)), 1)
 
 
-def _records(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
+    """One for each line; a blank line's is empty."""
     for line, text in enumerate(lines, 1):
-        if text.isspace():
-            continue
         try:
-            record = json.loads(text)
+            record = {} if text.isspace() else json.loads(text)
         except json.JSONDecodeError as error:
             record = error
         if not isinstance(record, dict):
             cause = record.msg if isinstance(record, json.JSONDecodeError) else "another value"
             raise Refusal(f"line {line} is not one whole JSON object, as JSON Lines asks ({cause})")
-        yield line, record
+        yield record
 
 
 def _read_parquet(source: Source) -> Iterator[Table]:
@@ -174,7 +172,7 @@ def _read_folder(source: Source) -> Iterator[Table]:
                 label = name.parts[0] if len(name.parts) > 1 else ""
                 yield [name.as_posix(), text, "" if plain(label) in UNLABELLED_FOLDERS else label]
 
-    yield from batched(["file", "text", "label"], enumerate(rows(), 2))  # as in the output
+    yield from batched(["file", "text", "label"], rows(), 2)  # as in the output
     if skipped:
         note(f"Left out {count(len(skipped), 'file')} of other than text: {listing(skipped, 5)}.")
 

@@ -64,9 +64,14 @@ class Table:
         """A column as strings; a missing value is empty."""
         values = self.columns[column]
         if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-            numbers = values if values.dtype == np.float32 else values.tolist()  # shortest digits
-            return list(map(as_text if np.isnan(values).any() else str, numbers))
-        return [cell if type(cell) is str else as_text(cell) for cell in self.cells(column)]
+            distinct, places = np.unique(values, return_inverse=True)  # spelling one is slow
+            numbers = (
+                distinct if values.dtype == np.float32 else distinct.tolist()
+            )  # shortest digits
+            spell = as_text if np.isnan(distinct).any() else str
+            return list(np.array(list(map(spell, numbers)), object)[places].tolist())
+        cells = self.cells(column)
+        return cells if set(map(type, cells)) == {str} else list(map(as_text, cells))
 
     def parts(self) -> Iterator["Table"]:
         """Runs of rows few enough that their cells stay in the cache, column after column."""

@@ -38,8 +38,8 @@ def read_workbook(source: Source) -> Iterator[Table]:
         sheet = max(sheets, key=promise)
         if len(sheets) > 1:
             note(f"Reading the sheet {sheet.name!r} of {listing(names)}; --sheet picks another.")
-        rows = ((n, list(map(_whole, cells))) for n, cells in enumerate(sheet.iter_rows(), 1))
-        yield from tables_of(rows, source, open_ended=False)
+        rows = (list(map(_whole, cells)) for cells in sheet.iter_rows())
+        yield from tables_of(rows, source)
 
 
 def _check_workbook_size(path: Path) -> None:

@@ -21,7 +21,7 @@ from emknn.command.tables.table import Table, as_text, format_of
 
 # What a spreadsheet would run: a leading = + - or @, unless the cell is only a number or signs.
 FORMULA = re.compile(r"\s*(?![-+]+\Z|[-+][\d.,]+(?:[eE][-+]?\d+)?%?\s*\Z)[-+=@]")
-_MAYBE_FORMULA = re.compile(r"\0\s*(?:[+=@]|-(?![\d.]+\0))")  # in a column joined by NULs
+_MAYBE_FORMULA = re.compile(r"\0(?:[\s+=@]|-(?![0-9.]++\0))")  # in a column joined by NULs
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _LIBRARIES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow.parquet"}
 
@@ -111,8 +111,12 @@ def _fields(texts: list[str], separator: str) -> list[str]:
     if _MAYBE_FORMULA.search(joined):
         texts = ["'" + text if FORMULA.match(text) else text for text in texts]
     if any(character in joined for character in separator + '"\r\n'):
-        special = re.compile(f'[{separator}"\r\n]').search
-        texts = ['"' + text.replace('"', '""') + '"' if special(text) else text for text in texts]
+        texts = [
+            '"' + t.replace('"', '""') + '"'
+            if separator in t or '"' in t or "\n" in t or "\r" in t
+            else t
+            for t in texts
+        ]
     return texts
 
 

@@ -19,7 +19,13 @@ from emknn.backend.partitions import is_dask
 from emknn.backend.text.graph import Graph, without_commonest
 from emknn.backend.text.scores import fit_weights, one_hot, softmax
 from emknn.estimators.method.rows import each_row, rank_in_class
-from emknn.estimators.method.seeds import diffused_scores, linear_scores, nearest_mean_scores
+from emknn.estimators.method.seeds import (
+    diffused_scores,
+    extend_by_neighbours,
+    extend_linearly,
+    linear_scores,
+    nearest_mean_scores,
+)
 from emknn.estimators.method.settings import Settings
 from emknn.estimators.method.terms import LABELLED_WEIGHT, TermCounts
 from emknn.estimators.mixture import run_em
@@ -29,7 +35,6 @@ _HELD_OUT_EFFORT = 0.4  # the share of multinomial EM's steps that runs on held-
 _EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.2, 0.3
 _UNTESTED_WEIGHT = 0.16  # with one label a class, none can be held out
 _GRAPH_PRIOR, _TERM_PRIOR = 3.5, 1.4  # how firmly each holds Gaussian EM, at guidance 1
-_EXTENSION_NEIGHBORS = 5
 
 
 class Examples(NamedTuple):
@@ -149,16 +154,6 @@ def _reached(X: Any, codes: NDArray, joined: NDArray, metric: str, n_jobs: int |
     return distances <= distances[joined].max()
 
 
-def _from_neighbours(known: NDArray, values: NDArray, n_jobs: int | None, rows: NDArray) -> NDArray:
-    """The mean of `values` over each row's nearest `known` rows; an equal row's own values."""
-    distances, nearest = knn(known, rows, k=_EXTENSION_NEIGHBORS, n_jobs=n_jobs)
-    weights = np.where(
-        distances[:, :1] > 1e-4 * distances[:, -1:], 1, distances <= distances[:, :1]
-    )
-    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    return np.einsum("nk,nkc->nc", weights, values[nearest])
-
-
 class Labelling(NamedTuple):
     distributions: Any  # (n, classes) float32
     reached: Any  # (n,)
@@ -220,13 +215,17 @@ class Labeller:
 
     def _extend(self, latent: Any, codes: Any, X: Any, seed: NDArray) -> tuple[Examples, Any]:
         """Carry the first scores from the sample to all rows."""
-        values, n_jobs = np.column_stack([seed, self.sample.reached]), self.settings.n_jobs
-        carry = partial(_from_neighbours, self.sample.latent, values, n_jobs)
+        known, n_jobs = self.sample.latent, self.settings.n_jobs
+        if self.sample.terms is not None:  # their scores are nearly linear, which saves a search
+            terms = TermCounts(X, n_jobs)
+            return Examples(latent, codes, terms.reached(codes), terms), extend_linearly(
+                known, seed, latent
+            )
+        values = np.column_stack([seed, self.sample.reached])
+        carry = partial(extend_by_neighbours, known, values, n_jobs)
         values = each_row(carry, latent, dtype=np.float32, width=values.shape[1])
         values = values.persist() if is_dask(values) else values
-        terms = None if self.sample.terms is None else TermCounts(X, n_jobs)
-        reached = (values[:, -1] > 0) | (codes >= 0) if terms is None else terms.reached(codes)
-        return Examples(latent, codes, reached, terms), values[:, :-1]
+        return Examples(latent, codes, (values[:, -1] > 0) | (codes >= 0), None), values[:, :-1]
 
 
 def given_labelling(latent: Any, codes: Any, counts: NDArray, settings: Settings) -> Labelling:

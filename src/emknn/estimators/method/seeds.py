@@ -6,10 +6,12 @@ A run is one set of labels: the given ones, or those left when some are held out
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.neighbors import knn
 from emknn.backend.text.graph import Graph
 from emknn.backend.text.scores import one_hot, standardised
 
 _RIDGE = 4.0
+_EXTENSION_NEIGHBORS = 5
 _STEPS_PER_SQUARED_HOP, _SHORTEST_WALK, _LONGEST_WALK = 8, 10, 570
 # What turns each kind of score into log odds of about the right size.
 _LINEAR_SCALE, _STANDARD_SCALE = 5.0, 2.0
@@ -62,3 +64,23 @@ def nearest_mean_scores(latent: NDArray, codes: NDArray, n_classes: int) -> NDAr
     means = members.T @ rows / members.sum(axis=0)[:, None]
     scores = (rows @ means.T - np.square(means).sum(axis=1) / 2).astype(np.float32)
     return standardised(scores.reshape(*codes.shape, n_classes), _STANDARD_SCALE)
+
+
+def extend_by_neighbours(
+    known: NDArray, values: NDArray, n_jobs: int | None, rows: NDArray
+) -> NDArray:
+    """The mean of `values` over each row's nearest `known` rows; an equal row's own values."""
+    distances, nearest = knn(known, rows, k=_EXTENSION_NEIGHBORS, n_jobs=n_jobs)
+    weights = np.where(
+        distances[:, :1] > 1e-4 * distances[:, -1:], 1, distances <= distances[:, :1]
+    )
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.einsum("nk,nkc->nc", weights, values[nearest])
+
+
+def extend_linearly(known: NDArray, values: NDArray, rows: NDArray) -> NDArray:
+    """The least-squares fit of `values` to the `known` unit rows, at other rows."""
+    centre = known.mean(axis=0)
+    gaps = known - centre
+    slopes = np.linalg.solve(gaps.T @ gaps + np.eye(len(centre), dtype=gaps.dtype), gaps.T @ values)
+    return rows @ slopes + (values.mean(axis=0) - centre @ slopes)
