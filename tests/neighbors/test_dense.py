@@ -125,8 +125,21 @@ def test_rows_beyond_the_opening_of_a_screen(k):
 def test_a_small_job_gives_what_an_index_gives(kind, metric, dtype):
     X = awkward_rows(kind, np.random.default_rng(0), 60, 9, dtype)
     for queries in (None, X[:1], X[50:]):
-        indexed = knn(X, queries, 4, metric, algorithm="brute")
+        indexed = knn(X, queries, 4, metric, algorithm="kd_tree")
         np.testing.assert_array_equal(knn(X, queries, 4, metric), indexed)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine", "inner_product"])
+@pytest.mark.parametrize("kind", ["tenths", "empty rows", "mixed scales", "outliers"])
+def test_a_few_queries_are_searched_stretch_by_stretch(kind, metric):
+    X = np.asfortranarray(awkward_rows(kind, np.random.default_rng(0), 20_001, 35, np.float32))
+    for queries in (X[-2:] * np.float32(1e20), X[:4].astype(float)):
+        indexed = knn(X, queries, 7, metric, algorithm="kd_tree")
+        for n_jobs in (1, 2, 5):
+            np.testing.assert_array_equal(knn(X, queries, 7, metric, n_jobs=n_jobs), indexed)
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="X contains NaN"):
+        knn(X, X[:2], 7, metric)
 
 
 def test_a_query_without_a_direction_gets_the_first_rows():

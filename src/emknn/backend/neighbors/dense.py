@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.neighbors.copies import distinct_rows
 from emknn.backend.neighbors.costs import Job
 from emknn.backend.neighbors.metrics import Metric
 from emknn.backend.neighbors.plan import Plan, Planner
 from emknn.backend.neighbors.request import Block, Found, Request, is_one_block
-from emknn.backend.neighbors.rows import narrowed, row_blocks
+from emknn.backend.neighbors.rows import narrowed
 from emknn.backend.neighbors.searchers import Searcher
 from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
@@ -20,7 +21,6 @@ _WIDE = 192  # features from which fetching a row costs more than screening it
 _QUERIES_THAT_REPAY_AN_INDEX = 16
 _MOST_PILOT_QUERIES = 16
 _MOST_PILOT_CYCLES = 1e9  # even if it rules nothing out, as Ctrl-C waits for it
-_ROWS_SAMPLED_FOR_COPIES = 1024
 
 
 class DenseIndex:
@@ -34,7 +34,7 @@ class DenseIndex:
     @cached_property
     def copies(self) -> tuple[NDArray, Any]:
         """The rows that an index must hold, and the kernels' link from each to its copies."""
-        distinct, next_copy = _distinct_rows(self.X)
+        distinct, next_copy = distinct_rows(self.X)
         return distinct, self.core.DenseRows(self.X, next_copy, self.metric)
 
     @cached_property
@@ -115,25 +115,3 @@ class DenseIndex:
         plan = self.plan = planner.choose(self.algorithm, expected, pilot if count else None, built)
         self.queries_planned_for = expected
         return plan
-
-
-def _link_copies(X: NDArray) -> tuple[NDArray, NDArray]:
-    table = np.full(2 << len(X).bit_length(), -1, np.int32)
-    next_copy = np.empty(len(X), np.int32)
-    for block in reversed(row_blocks(X)):
-        kernels(X.dtype).link_copies(X, block.start, block.stop, table, next_copy)
-    return table, next_copy
-
-
-def _distinct_rows(X: NDArray) -> tuple[NDArray, NDArray | None]:
-    """The first row of each kind and links to its copies, if a sample shows rows much repeated.
-
-    Copies tie, so no bound can rule them out. A few of each cost less than finding them would.
-    """
-    if len(X) > 2 * _ROWS_SAMPLED_FOR_COPIES:
-        count = min(_ROWS_SAMPLED_FOR_COPIES, len(X) // 16)
-        next_copy = _link_copies(X[spread_positions(len(X), count)])[1]
-        if (next_copy[next_copy[next_copy >= 0]] >= 0).any():  # some row came three times
-            table, next_copy = _link_copies(X)
-            return np.sort(table[table >= 0]), next_copy
-    return np.arange(len(X), dtype=np.int32), None

@@ -38,14 +38,17 @@ def as_table(X: Any, name: str) -> Any:
     return X
 
 
+def exact_dtype(X: Any) -> np.dtype:
+    return FLOAT32 if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) else FLOAT64
+
+
 def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
     """A table as a finite C array or csr_array: float32 if that loses nothing, else float64."""
     if type(X) is not np.ndarray:
         X = as_table(X.compute() if is_dask(X) else X, name)
     if X.shape[0] > LARGEST_INDEX:
         raise ValueError(f"{name} has over {LARGEST_INDEX:,} rows: pass a memory map or Dask array")
-    short = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
-    dtype = FLOAT32 if short else FLOAT64
+    dtype = exact_dtype(X)
     if is_sparse(X):
         rows = canonical_csr(X, name, dtype, n_jobs)
         largest = check_finite(rows.data, name, n_jobs)
@@ -56,7 +59,7 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
         raise ValueError(
             f"{name} holds {largest:.3g}; squares of values above {LARGEST_VALUE} overflow: rescale"
         )
-    if short and largest and not _SAFE_IN_FLOAT32[0] < largest < _SAFE_IN_FLOAT32[1]:
+    if dtype is FLOAT32 and largest and not _SAFE_IN_FLOAT32[0] < largest < _SAFE_IN_FLOAT32[1]:
         return rows.astype(np.float64)
     return rows
 
@@ -75,17 +78,16 @@ def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
     return narrow if fits(first) and all(run_blocks(fits, others, n_jobs)) else None
 
 
-def is_ready(queries: Any, X: NDArray) -> bool:
-    """Whether the queries are already fit to search X with: a short cut for small calls."""
-    if type(queries) is not np.ndarray or queries.dtype is not X.dtype or queries.ndim != 2:
+def is_ready(X: Any, dtype: np.dtype, width: int) -> bool:
+    """Whether X is already fit for the kernels: a short cut for small calls."""
+    if type(X) is not np.ndarray or X.dtype is not dtype or X.ndim != 2 or X.shape[1] != width:
         return False
-    flags, (count, width) = queries.flags, queries.shape
+    flags = X.flags
     return (
-        width == X.shape[1]
-        and 0 < count * width < _MOST_VALUES_READY
+        0 < X.size < _MOST_VALUES_READY
         and flags.c_contiguous
         and flags.aligned
-        and kernels(X.dtype).largest_magnitude(queries.ravel()) < _SAFE_IN_FLOAT32[1]
+        and kernels(dtype).largest_magnitude(X.ravel()) < _SAFE_IN_FLOAT32[1]
     )
 
 

@@ -18,7 +18,7 @@ from emknn.backend.neighbors.plan import ALGORITHMS
 from emknn.backend.neighbors.remapped import RemappedIndex, Remapping
 from emknn.backend.neighbors.request import Found, Request
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width, is_ready
-from emknn.backend.neighbors.small import search_if_small
+from emknn.backend.neighbors.direct import search_directly
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 
@@ -90,8 +90,9 @@ class NeighborIndex:
     def _answer(self, queries: Any, request: Request) -> Found:
         if queries is None:
             return self.search(self.X, request._replace(own_rows=np.arange(self.n)))
-        if isinstance(self.inner, DenseIndex) and is_ready(queries, self.inner.X):
-            return self.inner.search(queries, request)
+        inner = self.inner
+        if type(inner) is DenseIndex and is_ready(queries, inner.X.dtype, self.width):
+            return inner.search(queries, request)
         queries = as_table(queries, "queries")
         check_same_width(queries, "queries", self.width)
         return self.search(queries, request)
@@ -156,9 +157,10 @@ def knn(
     indices : (m, k) int64
     """
     plain = plain_metric(metric, metric_params)
-    if plain and algorithm == "auto" and (found := search_if_small(X, queries, k, plain)):
+    if plain and algorithm in ("auto", "brute"):
         check_n_jobs(n_jobs)
-        return found
+        if found := search_directly(X, queries, k, plain, n_jobs):
+            return found
     X = as_table(X, "X")
     resolved = None if metric == "precomputed" else resolve_metric(metric, X, metric_params)
     if callable(resolved) and not is_out_of_core(X):

@@ -14,45 +14,63 @@ cdef enum MetricCode:  # as Code in backend/neighbors/metrics.py
     INNER_PRODUCT
 
 
+cdef enum:
+    LONG_ROW = 64  # features
+
 cdef double DOUBLE_EPSILON = 2.0 ** -52
 cdef double SHORTEST_NORM = 1e-140  # the square of a shorter one nears underflow: it counts as 0
 cdef double CANCELLED = 2.0 ** -10  # a difference below this share of its terms is taken afresh
 
 
-cdef inline double ordered_sum(
-    const real* a, const real* b, Py_ssize_t d, MetricCode code
+cdef inline void ordered_sums(
+    const real* a, const real** rows, int count, Py_ssize_t d, MetricCode code, double* totals
 ) noexcept nogil:
-    """Sum of (a - b)^2, |a - b| or a b: eight running sums, then the rest, as NumPy adds."""
+    """Sums of (a - b)^2, |a - b| or a b, for up to WIDE_LANES rows b at once.
+
+    Each is taken as NumPy adds: eight running sums, then the rest.
+    """
     cdef wide[8] running
     cdef double[8] sums
     cdef wide x, y
-    cdef double total = 0, gap
-    cdef Py_ssize_t j, u, step, whole = d // 8 * 8
-    if whole:
-        for u in range(8 // WIDE_LANES):
-            running[u] = splat_wide(0)
-        for step in range(d // 8):
-            for u in range(8 // WIDE_LANES):
-                j = 8 * step + u * WIDE_LANES
-                x, y = load_widened(a + j), load_widened(b + j)
+    cdef double total, gap
+    cdef Py_ssize_t i, j, u, step, vectors = 8 // WIDE_LANES, whole = d // 8 * 8
+    for u in range(count * vectors):
+        running[u] = splat_wide(0)
+    for step in range(d // 8):
+        for u in range(vectors):
+            j = 8 * step + u * WIDE_LANES
+            x = load_widened(a + j)
+            for i in range(count):
+                y = load_widened(rows[i] + j)
                 if code == MANHATTAN:
-                    running[u] += abs_wide(x - y)
+                    running[i * vectors + u] += abs_wide(x - y)
                 elif code == INNER_PRODUCT:
-                    running[u] += unfused_wide(x * y)
+                    running[i * vectors + u] += unfused_wide(x * y)
                 else:
-                    running[u] += unfused_wide((x - y) * (x - y))
-        for u in range(8 // WIDE_LANES):
-            store_wide(&sums[u * WIDE_LANES], running[u])
-        total = (sums[0] + sums[1]) + (sums[2] + sums[3])
-        total += (sums[4] + sums[5]) + (sums[6] + sums[7])
-    for j in range(whole, d):
-        gap = <double> a[j] - <double> b[j]
-        if code == MANHATTAN:
-            total += fabs(gap)
-        elif code == INNER_PRODUCT:
-            total += unfused(<double> a[j] * <double> b[j])
-        else:
-            total += unfused(gap * gap)
+                    running[i * vectors + u] += unfused_wide((x - y) * (x - y))
+    for i in range(count):
+        total = 0
+        if whole:
+            for u in range(vectors):
+                store_wide(&sums[u * WIDE_LANES], running[i * vectors + u])
+            total = (sums[0] + sums[1]) + (sums[2] + sums[3])
+            total += (sums[4] + sums[5]) + (sums[6] + sums[7])
+        for j in range(whole, d):
+            gap = <double> a[j] - <double> rows[i][j]
+            if code == MANHATTAN:
+                total += fabs(gap)
+            elif code == INNER_PRODUCT:
+                total += unfused(<double> a[j] * <double> rows[i][j])
+            else:
+                total += unfused(gap * gap)
+        totals[i] = total
+
+
+cdef inline double ordered_sum(
+    const real* a, const real* b, Py_ssize_t d, MetricCode code
+) noexcept nogil:
+    cdef double total
+    ordered_sums(a, &b, 1, d, code, &total)
     return total
 
 
@@ -111,35 +129,49 @@ def fill_unit_rows(const real[:, ::1] X, real[:, ::1] out):
 
 
 cdef double cosine_distance(
-    const real* query, double query_norm, const real* x, Py_ssize_t d
+    const real* query, double query_norm, const real* x, double norm, double product, Py_ssize_t d
 ) noexcept nogil:
     """1 - cos, which keeps ties between whole numbers; or half the squared chord if it cancels."""
     cdef Py_ssize_t j
-    cdef double distance, norm = norm_of(x, d) if query_norm else 0
-    if not norm:
+    if not (query_norm and norm):
         return 1
-    distance = 1 - ordered_sum(query, x, d, INNER_PRODUCT) / (query_norm * norm)
+    cdef double gap, distance = 1 - product / (query_norm * norm)
     if distance >= CANCELLED:
         return min(distance, 2.0)
     distance = 0
     for j in range(d):
-        distance = add_gap(distance, query[j] / query_norm - x[j] / norm, SQEUCLIDEAN, 2)
+        gap = <double> query[j] / query_norm - <double> x[j] / norm
+        distance = add_gap(distance, gap, SQEUCLIDEAN, 2)
     return distance / 2
 
 
 @cython.final
 cdef class DenseRows:
-    """The rows, the links to their copies (or None), and the metric."""
+    """The rows, numbered from `first_row`; the links to their copies, or None; and the metric."""
 
     cdef const real[:, ::1] X
     cdef const int32_t[::1] next_copy
     cdef const double[::1] weights
+    cdef double* norms  # of wide rows, once measured; every thread would write the same value
     cdef MetricCode code
     cdef double p
+    cdef int64_t first_row
 
-    def __init__(self, X, next_copy, metric):
-        self.X, self.next_copy = X, next_copy
+    def __init__(self, X, next_copy, metric, first_row=0):
+        self.X, self.next_copy, self.first_row = X, next_copy, first_row
         self.code, self.p, self.weights = metric.code, metric.p, metric.weights
+        if self.code == COSINE and self.X.shape[1] >= LONG_ROW:
+            self.norms = <double*> calloc(self.X.shape[0], sizeof(double))
+
+    def __dealloc__(self):
+        free(self.norms)
+
+    cdef inline double norm(self, Py_ssize_t row) noexcept nogil:
+        if not self.norms:
+            return norm_of(&self.X[row, 0], self.X.shape[1])
+        if not self.norms[row]:
+            self.norms[row] = norm_of(&self.X[row, 0], self.X.shape[1])
+        return self.norms[row]
 
 
 @cython.final
@@ -167,15 +199,16 @@ cdef class Judge:
         self.code, self.p, self.d = rows.code, rows.p, rows.X.shape[1]
         self.gain, self.slack = 1, None
         self.looks_first = (
-            sizeof(real) == 4 and self.d >= 64 and self.code == EUCLIDEAN and rows.weights is None
+            sizeof(real) == 4 and self.d >= LONG_ROW and self.code == EUCLIDEAN
+            and rows.weights is None
         )
         if self.code == COSINE or self.code == INNER_PRODUCT:
             self.query_norms = <double*> keepers.borrow(keepers.count * sizeof(double))
             for q in range(keepers.count):
                 self.query_norms[q] = norm_of(&queries[q, 0], self.d)
-                if self.is_settled(q):
+                if self.is_settled(q) and not keepers.of[q].size:
                     for row in range(min(keepers.wanted, rows.X.shape[0])):
-                        keep(&keepers.of[q], 1, row)
+                        keep(&keepers.of[q], 1, rows.first_row + row)
 
     cdef inline bint is_settled(self, Py_ssize_t q) noexcept nogil:
         """A query without a direction is at 1 from every row, so the first rows are its nearest."""
@@ -185,25 +218,40 @@ cdef class Judge:
         """Use another view than the rows themselves."""
         self.points, self.slack, self.gain, self.longest_row = points, slack, gain, longest_row
 
-    cdef double distance(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
+    cdef inline void measure_some(
+        self, Py_ssize_t q, const int32_t* rows, int count, double* distances
+    ) noexcept nogil:
+        """Up to WIDE_LANES rows."""
         cdef const real* a = &self.queries[q, 0]
-        cdef const real* b = &self.rows.X[row, 0]
-        cdef double total = 0
-        cdef Py_ssize_t j
-        if self.rows.weights is not None:
-            for j in range(self.d):
-                total += add_gap(0, <double> a[j] - b[j], self.code, self.p) * self.rows.weights[j]
+        cdef const real* b[WIDE_LANES]
+        cdef Py_ssize_t i, d = self.d
+        for i in range(count):
+            b[i] = &self.rows.X[rows[i], 0]
+        if self.rows.weights is not None or self.code == CHEBYSHEV or self.code == MINKOWSKI:
+            for i in range(count):
+                distances[i] = self.measure_slowly(a, b[i])
         elif self.code == EUCLIDEAN or self.code == SQEUCLIDEAN:
-            total = ordered_sum(a, b, self.d, SQEUCLIDEAN)
+            ordered_sums(a, b, count, d, SQEUCLIDEAN, distances)
+            for i in range(count if self.code == EUCLIDEAN else 0):
+                distances[i] = sqrt(distances[i])
         elif self.code == MANHATTAN:
-            total = ordered_sum(a, b, self.d, MANHATTAN)
-        elif self.code == COSINE:
-            total = cosine_distance(a, self.query_norms[q], b, self.d)
-        elif self.code == INNER_PRODUCT:
-            total = 0 - ordered_sum(a, b, self.d, INNER_PRODUCT)
+            ordered_sums(a, b, count, d, MANHATTAN, distances)
         else:
-            for j in range(self.d):
-                total = add_gap(total, <double> a[j] - b[j], self.code, self.p)
+            ordered_sums(a, b, count, d, INNER_PRODUCT, distances)
+            for i in range(count):
+                distances[i] = 0 - distances[i] if self.code == INNER_PRODUCT else cosine_distance(
+                    a, self.query_norms[q], b[i], self.rows.norm(rows[i]), distances[i], d
+                )
+
+    cdef double measure_slowly(self, const real* a, const real* b) noexcept nogil:
+        cdef double gap, total = 0
+        cdef Py_ssize_t j
+        for j in range(self.d):
+            gap = <double> a[j] - b[j]
+            if self.rows.weights is None:
+                total = add_gap(total, gap, self.code, self.p)
+            else:
+                total += add_gap(0, gap, self.code, self.p) * self.rows.weights[j]
         return root_of(total, self.code, self.p)
 
     cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
@@ -214,7 +262,7 @@ cdef class Judge:
 
     cdef inline bint offer(self, Keeper* keeper, double distance, Py_ssize_t row) noexcept nogil:
         """Offer a row with its copies; true if `reach` may have shrunk."""
-        if not keep(keeper, distance, row):
+        if not keep(keeper, distance, self.rows.first_row + row):
             return False
         if self.rows.next_copy is not None:
             row = self.rows.next_copy[row]
@@ -222,34 +270,29 @@ cdef class Judge:
                 row = self.rows.next_copy[row]
         return True
 
-    cdef bint propose(self, Py_ssize_t q, Py_ssize_t row) noexcept nogil:
+    cdef bint propose(self, Py_ssize_t q, int32_t row) noexcept nogil:
         """Measure and offer a row that will probably be turned down."""
-        cdef double worst = self.keepers.of[q].worst.distance
+        cdef double distance, worst = self.keepers.of[q].worst.distance
         if self.is_settled(q):
             return False
         self.measured += 1
         if self.looks_first:
             if squares_at_least(&self.queries[q, 0], &self.rows.X[row, 0], self.d) > worst * worst:
                 return False
-        return self.offer(&self.keepers.of[q], self.distance(q, row), row)
+        self.measure_some(q, &row, 1, &distance)
+        return self.offer(&self.keepers.of[q], distance, row)
 
     cdef void propose_all(self, Py_ssize_t q, const int32_t* rows, Py_ssize_t count) noexcept nogil:
         """Up to MOST_LIKELIEST rows, measured before any is offered, so that the work overlaps."""
         cdef double[MOST_LIKELIEST] distances
-        cdef const real* X = &self.rows.X[0, 0]
-        cdef const real* query = &self.queries[q, 0]
-        cdef Py_ssize_t i, d = self.d
+        cdef Py_ssize_t i, whole = count - count % WIDE_LANES
         if self.is_settled(q):
             return
         self.measured += count
-        if self.code == EUCLIDEAN and self.rows.weights is None and d < 64:
-            for i in range(count):
-                distances[i] = sqrt(ordered_sum(query, X + rows[i] * d, d, SQEUCLIDEAN))
-        else:
-            for i in range(count):
-                if i + 1 < count:
-                    self.fetch(rows[i + 1])
-                distances[i] = self.distance(q, rows[i])
+        for i from 0 <= i < whole by WIDE_LANES:
+            self.measure_some(q, rows + i, WIDE_LANES, distances + i)
+        for i in range(whole, count):
+            self.measure_some(q, rows + i, 1, distances + i)
         for i in range(count):
             self.offer(&self.keepers.of[q], distances[i], rows[i])
 

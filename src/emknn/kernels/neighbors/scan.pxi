@@ -2,7 +2,6 @@
 
 cdef enum:
     FEW_POINTS = 2  # that go lengthwise
-    FEATURES_MEASURED_AT_ONCE = 128  # before the limit is brought up to date
 
 few_points = FEW_POINTS
 
@@ -73,6 +72,7 @@ cdef real propose_by_totals(
         limit = total_limit(judge, q, additions)
         if not mark_within(totals, count, limit, marks):
             return limit
+    cdef Py_ssize_t at_once = WIDE_LANES if judge.d >= LONG_ROW else 4 * WIDE_LANES
     found = 0
     for word in range((count + 63) // 64):
         while marks[word]:
@@ -80,7 +80,7 @@ cdef real propose_by_totals(
             marks[word] &= marks[word] - 1
             chosen[found] = rows[i]
             found += totals[i] <= limit
-            if found == MOST_LIKELIEST or found * judge.d >= FEATURES_MEASURED_AT_ONCE:
+            if found == at_once:
                 judge.propose_all(q, chosen, found)
                 found, limit = 0, total_limit(judge, q, additions)
     if found:
