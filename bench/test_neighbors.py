@@ -121,6 +121,43 @@ def test_knn_clustered(search_race):
     search_race(*clustered(50_000, 2500, 100, np.float32), peers.FLOAT32, "")
 
 
+OTHER_SHAPES = [
+    (100, 100, 2, 5),
+    (700, 250, 1, 15),
+    (1000, 1000, 3, 5),
+    (50, 100_000, 10, 5),
+    (100, 30, 20, 5),
+    (1000, 200, 30, 5),
+    (10_000, 1, 50, 5),
+    (500, 20_000, 100, 5),
+    (300, 5000, 800, 100),
+    (20_000, 30, 1000, 5),
+    (2000, 200, 5000, 5),
+    (300, 300, 50_000, 5),
+]
+
+
+@pytest.mark.parametrize(("n", "m", "d", "k"), OTHER_SHAPES)
+def test_knn_other_shapes(search_race, n, m, d, k):
+    search_race(*uniform(n, m, d, np.float32), peers.TREES if d <= 8 else peers.FLOAT32, "", k)
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "metric"),
+    [(100, 100, "cosine"), (11_314, 1, "cosine"), (3000, 300, "cosine"), (3000, 300, "manhattan")],
+)
+def test_knn_other_tf_idf(search_race, shared_data, n, m, metric):
+    X, queries = tf_idf(shared_data, "20ng")
+    rivals = peers.SPARSE if metric == "cosine" else {"scikit-learn": peers.scikit_learn}
+    search_race(X[:n], queries[:m], rivals, "", metric=metric)
+
+
+def test_knn_haversine(race):
+    X, queries = uniform(100_000, 10_000, 2)
+    calls = {"scikit-learn": lambda: peers.scikit_learn(X, "haversine")(queries, 5)}
+    race(lambda: emknn.knn(X, queries, 5, "haversine")[1], calls, np.testing.assert_array_equal)
+
+
 def test_knn_self_graph(race):
     X = gaussian(20_000, 0, 64)[0]
     calls = {n: lambda f=f: f(X, "euclidean")(X, 11)[:, 1:] for n, f in peers.FLOAT32.items()}
@@ -165,6 +202,20 @@ def test_pairwise_distances(race, n, d, metric):
     }
     agree = partial(np.testing.assert_allclose, rtol=1e-9)
     race(partial(emknn.pairwise_distances, X, Y, metric), calls, agree, "4x SciPy, 1x scikit-learn")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("m", "n", "d"), [(10, 10, 4), (1, 1000, 3), (1, 10_000, 50), (700, 700, 2000)]
+)
+def test_pairwise_other_shapes(race, m, n, d, metric):
+    X, Y = gaussian(m, n, d, np.float64)
+    calls = {
+        "SciPy": partial(cdist, X, Y, metric),
+        "scikit-learn": partial(metrics.pairwise_distances, X, Y, metric),
+    }
+    agree = partial(np.testing.assert_allclose, atol=1e-9)
+    race(partial(emknn.pairwise_distances, X, Y, metric), calls, agree)
 
 
 @pytest.mark.parametrize(("d", "dtype"), [(2, np.float32), (3, np.float64), (128, np.float32)])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from emknn.backend.checks import FLOAT64, contiguous, is_sparse, working_dtype
 from emknn.backend.memory import require_memory
 from emknn.backend.neighbors.matrix import queries_per_block
-from emknn.backend.neighbors.metrics import Code, Metric, plain_metric, resolve_metric
+from emknn.backend.neighbors.metrics import Code, Measure, Metric, plain_metric, resolve_metric
 from emknn.backend.neighbors.remapped import Remapping
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width
 from emknn.backend.threads import check_n_jobs, cut, run_blocks
@@ -56,12 +56,10 @@ def pairwise_distances(
     # Checking a large input can cost as much as its distances, which would show any fault in it.
     plain = plain_metric(metric, metric_params)
     dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
-    if not (plain and dense and plain.code not in _HIDE_BAD_INPUT):
+    unchecked = plain if dense and plain and plain.code not in _HIDE_BAD_INPUT else None
+    if not (unchecked and _fill_dense(X, Y, unchecked, dtype, out, n_jobs)):
         _fill_checked(X, Y, metric, metric_params, out, n_jobs)
-    elif not _fill_dense(X, Y, plain, dtype, out, n_jobs):
-        as_rows(X, "X", n_jobs), as_rows(Y, "Y", n_jobs)
-        _fill_dense(X, Y, plain, FLOAT64, out, n_jobs)
-    if same and metric == "cosine":
+    if same and metric in ("cosine", "correlation"):
         np.fill_diagonal(out, 0)
     return out
 
@@ -74,16 +72,8 @@ def _fill_checked(
     estimated = name in ("seuclidean", "mahalanobis") and not same and not parameters
     both = np.vstack([as_dense(X), as_dense(Y)]) if estimated else X  # as SciPy does
     metric = resolve_metric(name, both, parameters)
-    if isinstance(metric, Remapping):
-        placed = metric.place(as_dense(X)), None if same else metric.place(as_dense(Y))
-        out[:] = metric.distances(pairwise_distances(*placed, metric.inner, n_jobs=n_jobs))
-    elif not isinstance(metric, Metric):
-        measure, X, Y = metric, as_dense(X), as_dense(Y)
-
-        def fill(rows: slice) -> None:
-            out[rows] = measure(X[rows], Y)
-
-        run_blocks(fill, cut(len(X), queries_per_block(len(X), Y)), 1 if callable(name) else n_jobs)
+    if not isinstance(metric, Metric):
+        _fill_by_rows(as_dense(X), as_dense(Y), metric, out, 1 if callable(name) else n_jobs)
     elif metric.weights is None and (is_sparse(X) or is_sparse(Y)):
         from emknn.backend.neighbors.sparse import SparseIndex, csr_array  # imports SciPy
 
@@ -95,6 +85,23 @@ def _fill_checked(
             X, Y = (X - origin) * scales, (Y - origin) * scales
         dtype = working_dtype(X, Y, out) if metric.code == Code.CHEBYSHEV else FLOAT64
         _fill_dense(X, X if same else Y, metric, dtype, out, n_jobs)
+
+
+def _fill_by_rows(
+    X: NDArray, Y: NDArray, metric: Remapping | Measure, out: NDArray, n_jobs: int | None
+) -> None:
+    if isinstance(metric, Remapping):
+        X, Y = metric.place(X), metric.place(Y)
+
+    def fill(rows: slice) -> None:
+        if isinstance(metric, Remapping):
+            out[rows] = metric.distances(
+                pairwise_distances(X[rows], Y, metric.inner, n_jobs=n_jobs)
+            )
+        else:
+            out[rows] = metric(X[rows], Y)
+
+    run_blocks(fill, cut(len(X), queries_per_block(len(X), Y)), n_jobs)
 
 
 def _fill_dense(

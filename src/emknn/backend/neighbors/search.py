@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from emknn.backend.checks import as_count, as_csr, is_sparse
 from emknn.backend.memory import require_memory
 from emknn.backend.neighbors.dense import DenseIndex
+from emknn.backend.neighbors.direct import search_directly
 from emknn.backend.neighbors.matrix import MeasuredIndex, PrecomputedIndex
 from emknn.backend.neighbors.metrics import Metric, Resolved, plain_metric, resolve_metric
 from emknn.backend.neighbors.pieces import is_out_of_core, pieces_of, search_pieces
@@ -18,7 +19,6 @@ from emknn.backend.neighbors.plan import ALGORITHMS
 from emknn.backend.neighbors.remapped import RemappedIndex, Remapping
 from emknn.backend.neighbors.request import Found, Request
 from emknn.backend.neighbors.rows import as_dense, as_rows, as_table, check_same_width, is_ready
-from emknn.backend.neighbors.direct import search_directly
 from emknn.backend.partitions import is_dask
 from emknn.backend.threads import check_n_jobs
 

@@ -9,7 +9,9 @@ class Keepers:
     def drain(self) -> tuple[NDArray, NDArray]: ...
 
 class DenseRows:
-    def __init__(self, X: NDArray, next_copy: NDArray | None, metric: Any, first_row: int = 0) -> None: ...
+    def __init__(
+        self, X: NDArray, next_copy: NDArray | None, metric: Any, first_row: int = 0
+    ) -> None: ...
 
 class Judge:
     measured: int
