@@ -2,14 +2,21 @@
 
 import json
 import os
+import random
+import re
 import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from emknn.command.console import Refusal
+from emknn.command.tables.encoding import encoding_of
 
 EMKNN = [sys.executable, "-m", "emknn"]
 
@@ -47,10 +54,11 @@ from sklearn.semi_supervised import LabelSpreading
 Z = normalize(TruncatedSVD(100).fit_transform(X)); y = t.label.where(given).factorize()[0]
 t['predicted_label'] = LabelSpreading('knn', n_neighbors=15, alpha=0.9).fit(Z, y).transduction_
 """
+_DUMP = "joblib.dump((v, m), 'theirs.joblib')"
 _WRITE = "\nt.to_csv('theirs.csv', index=False)"
 SCRIPTS = {
     "classify": _TFIDF + _SPREAD + _WRITE,
-    "train": _TFIDF + _SPREAD + "joblib.dump((v, m), 'theirs.joblib')",
+    "train": _TFIDF + _SPREAD + _DUMP,
     "evaluate": _TFIDF + _SPREAD + "m.score(X, t.label)",
     "predict": "v, m = joblib.load('theirs.joblib'); p = m.predict_proba(v.transform(t.text));"
     "t['predicted_label'], t['confidence'] = m.classes_[p.argmax(1)], p.max(1)" + _WRITE,
@@ -67,6 +75,7 @@ ARGUMENTS = {
     "cluster": "in.csv -k 4 -o out.csv",
     "embed": "in.csv",
 }
+WESTERN = "don’t it’s I’m “great” ‘ok’ — – £5 €10 café naïve résumé 20°C Acme® wait… José Zürich ½"
 
 
 @pytest.fixture(autouse=True)
@@ -170,16 +179,14 @@ def test_predict_streams(shared_data, report):
     assert peaks[1] < 1.5 * peaks[0]
 
 
+@pytest.mark.parametrize("n_rows", [100, 10_000, 1_000_000])
 @pytest.mark.parametrize(
-    ("commands", "n_rows"),
-    [
-        *((("classify", "train", "predict", "evaluate"), n) for n in (100, 10_000)),
-        *((("cluster",), n) for n in (100, 10_000, 1_000_000)),
-        *((("embed",), n) for n in (100, 5000)),
-    ],
-    ids=str,
+    "commands", [("classify", "train", "predict", "evaluate"), ("cluster",), ("embed",)], ids=str
 )
 def test_beside_a_script(commands, n_rows, shared_data, report):
+    """Scripts that compare all pairs of a million rows are left out: they would take hours."""
+    if commands == ("embed",) and n_rows == 10_000:
+        n_rows = 5000  # the most that the command embeds exactly
     if "classify" in commands:
         write_with_five_labels(many_texts(shared_data, n_rows))
     else:
@@ -189,11 +196,37 @@ def test_beside_a_script(commands, n_rows, shared_data, report):
     rounds = 3 if n_rows == 100 else 1  # there, imports are nearly all, and their time varies
     for command in commands:
         ours, peak, _ = run(*EMKNN, command, *ARGUMENTS[command].split(), rounds=rounds)
-        theirs, their_peak, _ = run(sys.executable, "-c", _READ + SCRIPTS[command], rounds=rounds)
-        report(
-            f"emknn {command}, {n_rows:,} rows: {ours:.2f} s, {peak:.0f} MB; {theirs / ours:.1f}x "
-            f"a script on pandas and scikit-learn ({theirs:.2f} s, {their_peak:.0f} MB)"
-        )
+        line = f"emknn {command}, {n_rows:,} rows: {ours:.2f} s, {peak:.0f} MB"
+        if n_rows == 1_000_000 and command == "predict":
+            run(sys.executable, "-c", _READ + "t = t[t.label != '']" + _TFIDF + _DUMP)
+        if n_rows < 1_000_000 or command in ("predict", "cluster"):
+            theirs, their_peak, _ = run(
+                sys.executable, "-c", _READ + SCRIPTS[command], rounds=rounds
+            )
+            line += f"; {theirs / ours:.1f}x a script ({theirs:.2f} s, {their_peak:.0f} MB)"
+        report(line)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gbk", "big5", "shift_jis"])
+def test_encodings_of_nearly_english_files(encoding, shared_data, report):
+    """The words are Western ones, or pieces of Chinese headlines that the encoding can hold."""
+    english = [text for text in read_corpus(shared_data, "agnews").text if text.isascii()]
+    words = re.findall("[\u4e00-\u9fff]{2,3}", " ".join(read_corpus(shared_data, "zh_titles").text))
+    words = WESTERN.split() if encoding == "cp1252" else words
+    words = [word for word in words if word.encode(encoding, "ignore").decode(encoding) == word]
+    rng, outcomes = random.Random(0), {n_words: Counter() for n_words in (1, 2, 5, 30)}
+    for n_words, _ in product(outcomes, range(200)):
+        parts = " ".join(rng.sample(english, 300)).split(" ")
+        for word in rng.choices(words, k=n_words):
+            parts.insert(rng.randrange(len(parts)), word)
+        data = (text := " ".join(parts)).encode(encoding)
+        try:
+            outcome = "right" if data.decode(encoding_of(data)) == text else "misread"
+        except (Refusal, UnicodeError):
+            outcome = "asked"
+        outcomes[n_words][outcome] += 1
+    report(f"emknn reads {encoding}: { {n: dict(found) for n, found in outcomes.items()} }")
+    assert not outcomes[30]["misread"]
 
 
 @pytest.mark.parametrize("argument", ["--help", "info", "demo"])

@@ -27,7 +27,7 @@ def latent_axes(X: Operator, n_components: int, rng: np.random.Generator) -> NDA
     width = n_components + _SPARE_DIRECTIONS
     with single_threaded_blas():
         if n <= width:  # the rows themselves are few enough to be the span, which is then exact
-            span = X.matrix.T.toarray() if is_sparse(X.matrix) else X.matrix.T
+            span = X.matrix.toarray().T if is_sparse(X.matrix) else X.matrix.T
         else:
             span = X.T @ (rng.random((n, min(width, d)), np.float32) - np.float32(0.5))
         for _ in range(_POWER_STEPS * (n > width)):

@@ -20,13 +20,10 @@ _MOST_QUERIES, _SCORES_PER_BLOCK = 384, 1 << 19  # in a block
 
 
 def heaviest_holders(by_term: Any, most: int) -> Any:
-    """A CSR matrix with only the `most` largest values of each row, and any that tie with them."""
-    floors, lengths = np.zeros(by_term.shape[0], by_term.dtype), np.diff(by_term.indptr)
-    for term in np.flatnonzero(lengths > most).tolist():
+    """In place, keeps the `most` largest values of each CSR row, and any that tie with them."""
+    for term in np.flatnonzero(np.diff(by_term.indptr) > most).tolist():
         values = by_term.data[by_term.indptr[term] : by_term.indptr[term + 1]]
-        floors[term] = np.partition(values, -most)[-most]
-    by_term = by_term.copy()
-    by_term.data[by_term.data < floors.repeat(lengths)] = 0
+        values[values < np.partition(values, -most)[-most]] = 0
     by_term.eliminate_zeros()
     return by_term
 
@@ -45,7 +42,8 @@ class EvidenceIndex:
         self.evidence, self.held = evidence, np.ascontiguousarray(share * held.T, np.float32)
         most = _PRODUCTS_PER_QUERY * prototypes.shape[0] // (prototypes.nnz + 1)
         by_term = heaviest_holders(prototypes.T.tocsr(), max(most, _FEWEST_HOLDERS))
-        self.lists = csr_parts(by_term * np.float32(1 - share))
+        by_term.data *= 1 - share
+        self.lists = csr_parts(by_term)
 
     def most_similar(self, X: Any, k: int, n_jobs: int | None) -> tuple[NDArray, NDArray]:
         """For unit rows X and k <= m: similarities and prototype numbers, (n, k), best first."""

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from emknn.backend.checks import is_sparse
 from emknn.backend.partitions import Partitions
 from emknn.backend.text.centres import Centres, sum_by_group
-from emknn.estimators.method.rows import Scaling, each_row, rank_in_class, row_blocks
+from emknn.estimators.method.rows import Scaling, divided, each_row, rank_in_class, row_blocks
 from emknn.estimators.method.settings import Settings
 
 _LLOYD_STEPS = 2
@@ -68,9 +68,9 @@ class Sums(NamedTuple):
 
     def centres(self) -> Any:
         """The means of the clusters that have rows."""
-        kept = np.flatnonzero(self.sizes > 0)
-        means = self.vectors[kept] / self.masses[kept, None]
-        return csr_array(means, dtype=np.float32) if is_sparse(means) else means
+        kept = self.sizes > 0
+        sums = self.vectors if kept.all() else self.vectors[np.flatnonzero(kept)]
+        return divided(sums, self.masses[kept])
 
 
 def sum_rows(
@@ -80,11 +80,18 @@ def sum_rows(
     clusters, weights = places[:, 0].astype(np.int64), shares.max(axis=1)
     rows = np.flatnonzero(clusters >= 0)
     own, distances = clusters[rows], places[rows, 1]
+    sizes = np.bincount(own, minlength=m)
     if is_sparse(X):
-        members = csr_array(
-            (weights[rows], (own.astype(np.int32), rows.astype(np.int32))), (m, len(clusters))
+        members = rows[own.argsort(kind="stable")]
+        parts = (
+            weights[members],
+            members.astype(np.int32),
+            np.append(0, sizes.cumsum()).astype(np.int32),
         )
-        vectors, masses = members @ X, np.bincount(own, weights[rows], m)
+        vectors, masses = (
+            csr_array(parts, (m, len(clusters))) @ X,
+            np.bincount(own, weights[rows], m),
+        )
     else:
         vectors, masses = sum_by_group(X, clusters, m, weights)
     term_masses = X.T @ (shares * (clusters >= 0)[:, None]) if counts else 0
@@ -92,7 +99,6 @@ def sum_rows(
     np.minimum.at(least, own, distances)
     central = distances == least[own]
     np.minimum.at(central_rows, own[central], rows[central])
-    sizes = np.bincount(own, minlength=m)
     return Sums(vectors, masses, sizes, term_masses, central_rows + first_row, least)
 
 

@@ -59,19 +59,27 @@ def with_values(X: Any, values: NDArray) -> Any:
     return type(X)((values.astype(X.dtype, copy=False), X.indices, X.indptr), X.shape)
 
 
-def row_sums(X: Any) -> NDArray:
-    return X @ np.ones(X.shape[1], X.dtype)
+def divided(X: Any, divisors: NDArray) -> Any:
+    """Each row over its own number, sparse or dense."""
+    if is_sparse(X):
+        return with_values(X, X.data / divisors.repeat(np.diff(X.indptr)))
+    return X / divisors[:, None]
 
 
 def unit(X: Any) -> Any:
     """Rows of length one, sparse or dense. Zero rows stay zero."""
     if not is_sparse(X):
         return unit_rows(X)
-    lengths = np.sqrt(row_sums(with_values(X, np.square(X.data))))
+    lengths = np.sqrt(row_sums(X, np.square(X.data)))
     lengths[(lengths == 0) | (abs(lengths - 1) < 1e-5)] = 1
-    if (lengths == 1).all():
-        return X
-    return with_values(X, X.data / lengths.repeat(np.diff(X.indptr)))
+    return X if (lengths == 1).all() else divided(X, lengths)
+
+
+def row_sums(X: Any, values: NDArray) -> NDArray:
+    """Of a CSR matrix with these values in place of its own."""
+    sums, filled = np.zeros(X.shape[0], values.dtype), X.indptr[:-1] < X.indptr[1:]
+    sums[filled] = np.add.reduceat(values, X.indptr[:-1][filled])
+    return sums
 
 
 def standard_scale(X: Any) -> tuple[NDArray | None, NDArray]:

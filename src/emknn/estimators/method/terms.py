@@ -21,7 +21,7 @@ class TermCounts:
     def __init__(self, X: Any, n_jobs: int | None) -> None:
         self.rows = Operator(X, n_jobs)
         self.columns = self.rows.T
-        self.lengths = np.maximum(row_sums(X), 1e-12)
+        self.lengths = np.maximum(row_sums(X, X.data), 1e-12)
         self.n_used = np.count_nonzero(np.diff(self.columns.matrix.indptr))
 
     def reached(self, codes: NDArray) -> NDArray:
