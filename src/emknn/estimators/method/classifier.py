@@ -188,10 +188,7 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         self._voters = self._index_prototypes()
 
     def _rng(self) -> np.random.Generator:
-        seed = self.random_state
-        if not isinstance(seed, int):
-            seed = check_random_state(seed).randint(2**31)
-        return np.random.default_rng(seed)
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
     @property
     def prototype_labels_(self) -> NDArray:

@@ -32,7 +32,7 @@ from emknn.estimators.mixture import run_em
 
 _FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT_COLUMNS = 5, 200, 1000
 _HELD_OUT_EFFORT = 0.4  # the share of multinomial EM's steps that runs on held-out labels take
-_EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.2, 0.3
+_EXPECTED_WEIGHT, _WEIGHT_DOUBT = 0.2, 0.5
 _UNTESTED_WEIGHT = 0.16  # with one label a class, none can be held out
 _GRAPH_PRIOR, _TERM_PRIOR = 3.5, 1.4  # how firmly each holds Gaussian EM, at guidance 1
 
@@ -82,25 +82,17 @@ def _run_mixtures(rows: Examples, seed: Any, settings: Settings) -> Outcome:
         settings.guidance / settings.power * scores,
         settings.n_jobs,
     )
-    rule, start = (
-        _rule(settings),
-        each_row(softmax, scores, rows.codes, dtype=np.float32, width=n_classes),
-    )
-    fit = run_em(
-        guided, maximise(guided, start, rule), rule, settings.em_steps, power=settings.power
-    )
+    start = each_row(softmax, scores, rows.codes, dtype=np.float32, width=n_classes)
+    rule, steps = _rule(settings), settings.em_steps
+    fit = run_em(guided, maximise(guided, start, rule), rule, steps, power=settings.power)
     views = [settings.guidance * view for view in views]
     return Outcome([*views, _gaussian_view(rows.latent, fit.mixture, settings)], fit)
 
 
 def _test_mixtures(
-    rows: Examples,
-    seeds: NDArray,
-    codes: NDArray,
-    hidden: NDArray,
-    runs: NDArray,
+    rows: Examples, seeds: NDArray, codes: NDArray, hidden: NDArray, runs: NDArray,
     settings: Settings,
-) -> NDArray:
+) -> NDArray:  # fmt: skip
     """The views (v, hidden, classes) of the rows `hidden`, each in the run that lacks its label.
 
     The Gaussians take one M-step, and one E-step as a single mixture of every run's components.
@@ -180,7 +172,7 @@ class Labeller:
                 self.seed = partial(linear_scores, np.hstack([self.smoothed, latent]))
             else:
                 hops = graph.hops(codes >= 0)
-                self.seed = partial(diffused_scores, graph, hops)
+                self.seed = partial(diffused_scores, graph, int(hops.max()))
                 reached = _reached(X, codes, hops >= 0, metric, settings.n_jobs)
         self.sample = Examples(latent, codes, reached, terms)
 

@@ -12,7 +12,7 @@ from emknn.backend.text.scores import one_hot, standardised
 
 _RIDGE = 4.0
 _EXTENSION_NEIGHBORS = 5
-_STEPS_PER_SQUARED_HOP, _SHORTEST_WALK, _LONGEST_WALK = 8, 10, 570
+_SHORTEST_WALK, _LONGEST_WALK = 10, 570
 # What turns each kind of score into log odds of about the right size.
 _LINEAR_SCALE, _STANDARD_SCALE = 5.0, 2.0
 
@@ -27,11 +27,10 @@ def _targets(codes: NDArray, n_classes: int) -> tuple[NDArray, NDArray, NDArray]
     return rows, weights, (members - 1 / n_classes) * weights
 
 
-def diffused_scores(graph: Graph, hops: NDArray, codes: NDArray, n_classes: int) -> NDArray:
-    """Poisson learning: labelled rows go on feeding a walk, which goes h `hops` in h^2 steps."""
+def diffused_scores(graph: Graph, hops: int, codes: NDArray, n_classes: int) -> NDArray:
+    """Poisson learning: labels go on feeding a walk, which takes hops^2 steps to go so far."""
     rows, _, targets = _targets(codes, n_classes)
-    duration = _STEPS_PER_SQUARED_HOP * np.square(hops[hops >= 0], dtype=float).mean()
-    duration = min(max(duration, _SHORTEST_WALK), _LONGEST_WALK)
+    duration = min(max(2 * hops**2, _SHORTEST_WALK), _LONGEST_WALK)
     scores = graph.diffuse(rows, targets.reshape(len(rows), -1), duration)
     return standardised(scores.reshape(*codes.shape, n_classes), _STANDARD_SCALE)
 
