@@ -1,4 +1,4 @@
-"""Text as numbers: tokens, TF-IDF, latent vectors and what terms say about classes."""
+"""Text as numbers (tokens, TF-IDF, latent vectors), and the method's graph, scores and centres."""
 
 from emknn.backend.text.evidence import telling_terms
 from emknn.backend.text.latent import latent_vectors

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -188,7 +188,8 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         self._voters = self._index_prototypes()
 
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        draw = _first_draw if isinstance(self.random_state, int) else _draw
+        return np.random.default_rng(draw(self.random_state))
 
     @property
     def prototype_labels_(self) -> NDArray:
@@ -299,6 +300,13 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _draw(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
+
+
+_first_draw = lru_cache(_draw)  # seeding a RandomState takes a twentieth of a small fit
 
 
 def _best(classes: NDArray, shares: NDArray) -> NDArray:
