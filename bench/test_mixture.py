@@ -69,7 +69,7 @@ def test_tiny_fit(race, report, kind, start):
     X = oracle.blobs(100, 3, 2, 5.0)[0]
 
     def fits(estimator):
-        settings = {"covariance_type": kind, "init_params": start}
+        settings = {"covariance_type": kind, "init_params": start, "reg_covar": 1e-6}
         return [estimator(2, random_state=seed, **settings).fit(X) for seed in SEEDS]
 
     peers = {"scikit-learn": partial(fits, Reference)}

@@ -95,7 +95,8 @@ def sum_given(
                 load_row_weights(row_weights, given, rows, n - start)
                 for c in range(k * DEPTH):
                     shares.columns[c] = shares.columns[c] * row_weights[c % DEPTH]
-            find_live(&shares, k, bound)
+            if not (sums.in_mid_batch() and shares.n_live == k):
+                find_live(&shares, k, bound)
             strip.loaded = False
             sums.add(&shares, &strip)
             start += STRIP

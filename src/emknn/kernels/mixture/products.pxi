@@ -17,6 +17,7 @@ cdef class ProductSums:
     cdef Py_ssize_t d, k, width, count
     cdef bint squares
     cdef real *shares  # (k, PRODUCT_ROWS)
+    cdef vec *masses  # (k,) of the batch, lane by lane
     cdef vec *pairs  # (PRODUCT_ROWS, 2): a vector of e, and its square or the next vector
     cdef Py_ssize_t[PRODUCT_ROWS] rows
     cdef Stream[2] streams
@@ -28,6 +29,7 @@ cdef class ProductSums:
         self.d, self.k, self.width = like.d, like.k, like.width
         self.squares, self.scratch = like.kind != NO_COVARIANCE, Scratch()
         self.shares = <real*>self.scratch.take(self.k * PRODUCT_ROWS * sizeof(real))
+        self.masses = <vec*>self.scratch.take(self.k * sizeof(vec))
         self.pairs = <vec*>self.scratch.take(2 * PRODUCT_ROWS * sizeof(vec))
         self.streams[0] = self.streams[1] = Stream(<const char*>self.pairs, 0)  # an E-step fetches
         return self
@@ -35,10 +37,15 @@ cdef class ProductSums:
     cdef void add(self, Shares* shares, const Py_ssize_t* rows) noexcept nogil:
         cdef real* batch = self.shares + self.count
         cdef const vec* columns = shares.columns
+        cdef vec* masses = self.masses
+        cdef vec[DEPTH] column
+        cdef bint begun = self.count
         cdef Py_ssize_t c
         clear_dead_columns(shares, self.k)
         for c in range(self.k):
-            copy_column(<vec*>(batch + c * PRODUCT_ROWS), columns + c * DEPTH)
+            copy_column(column, columns + c * DEPTH)
+            copy_column(<vec*>(batch + c * PRODUCT_ROWS), column)
+            masses[c] = strip_sum(column, masses[c] if begun else splat(0))
         memcpy(self.rows + self.count, rows, STRIP * sizeof(Py_ssize_t))
         self.count += STRIP
         if self.count == PRODUCT_ROWS:
@@ -51,7 +58,8 @@ cdef class ProductSums:
         cdef Py_ssize_t spans = (self.d + span - 1) // span, step, a, b
         if not self.count:
             return
-        self.add_masses()
+        for c in range(self.k):
+            self.sums[c * self.width] += sum_lanes(self.masses[c])
         if self.given:
             self.streams[0] = self.next_batch(self.X, self.d, spans * groups)
             self.streams[1] = self.next_batch(self.given, self.k, spans * groups)
@@ -74,15 +82,6 @@ cdef class ProductSums:
     cdef Stream next_batch(self, const real* matrix, Py_ssize_t width, int tiles) noexcept nogil:
         cdef const real* start = matrix + (self.rows[self.count - 1] + 1) * width
         return Stream(<const char*>start, (width * sizeof(real) + tiles - 1) // tiles)
-
-    cdef void add_masses(self) noexcept nogil:
-        cdef vec mass
-        cdef Py_ssize_t c, t
-        for c in range(self.k):
-            mass = splat(0)
-            for t in range(self.count // STRIP):
-                mass = strip_sum(<vec*>(self.shares + c * PRODUCT_ROWS) + t * DEPTH, mass)
-            self.sums[c * self.width] += sum_lanes(mass)
 
     cdef void pack(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef vec e, first = load(self.centre + a), second = load(self.centre + b)
@@ -180,12 +179,16 @@ cdef class MixtureSums:
             # The queued rows that cost as much; packing costs as much as three components.
             self.product_from = (k + 3) * self.each.strip_from * 3 // 5
 
+    cdef inline bint in_mid_batch(self) noexcept nogil:
+        """A batch of the product, once begun, takes the next strips however few shares count."""
+        return self.product is not None and self.product.count
+
     cdef void add(self, Shares* shares, StripOfX* strip) noexcept nogil:
         cdef Py_ssize_t i, cost = 0
-        if self.product is not None:
+        if self.product is not None and not self.in_mid_batch():
             for i in range(shares.n_live):
                 cost += min(count_bits(shares.live_rows[i]), self.each.strip_from)
-        if cost > self.product_from:
+        if cost > self.product_from or self.in_mid_batch():
             self.product.add(shares, strip.rows)
         else:
             self.each.add(shares, strip)
