@@ -148,7 +148,9 @@ def test_knn_other_shapes(search_race, n, m, d, k):
 )
 def test_knn_other_tf_idf(search_race, shared_data, n, m, metric):
     X, queries = tf_idf(shared_data, "20ng")
-    rivals = peers.SPARSE if metric == "cosine" else {"scikit-learn": peers.scikit_learn}
+    rivals = peers.SPARSE
+    if metric == "manhattan":  # scikit-learn's is wrong unless each row's columns are sorted
+        X, rivals = X.sorted_indices(), {"scikit-learn": peers.scikit_learn}
     search_race(X[:n], queries[:m], rivals, "", metric=metric)
 
 

@@ -1,5 +1,9 @@
 # One pass over a flat array.
 
+from cpython.buffer cimport (
+    PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+)
+
 
 cdef inline vec load_some(const real* values, Py_ssize_t count) noexcept nogil:
     """The first min(count, LANES) values, then zeros."""
@@ -25,21 +29,31 @@ cdef inline vec poisoned(vec poison, vec x) noexcept nogil:
     return <vec> (<mask> poison | <mask> (x - x))
 
 
-def largest_magnitude(const real[::1] values):
-    """max |values|, or NaN if any is NaN or infinite."""
-    cdef Py_ssize_t i, u, n = values.shape[0], whole = n - n % (4 * LANES)
+cdef double largest_of_all(const real* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, u, whole = n - n % (4 * LANES)
     cdef vec x, largest = splat(0), poison = splat(0)
-    with nogil:
-        for i from 0 <= i < whole by 4 * LANES:
-            x = splat(0)
-            for u in range(4):
-                x = vmax(x, vabs(load(&values[i] + u * LANES)))
-                poison = poisoned(poison, load(&values[i] + u * LANES))
-            largest = vmax(largest, x)
-        for i from whole <= i < n by LANES:
-            x = load_some(&values[i], n - i)
-            largest, poison = vmax(largest, vabs(x)), poisoned(poison, x)
+    for i from 0 <= i < whole by 4 * LANES:
+        x = splat(0)
+        for u in range(4):
+            x = vmax(x, vabs(load(values + i + u * LANES)))
+            poison = poisoned(poison, load(values + i + u * LANES))
+        largest = vmax(largest, x)
+    for i from whole <= i < n by LANES:
+        x = load_some(values + i, n - i)
+        largest, poison = vmax(largest, vabs(x)), poisoned(poison, x)
     return max_lanes(largest) + sum_lanes(poison)
+
+
+def largest_magnitude(values):
+    """max |values| in an array of `real`; NaN unless it is finite, C-ordered and aligned."""
+    cdef Py_buffer view  # far quicker to get than a memoryview
+    cdef double largest = NAN
+    PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
+    if PyBuffer_IsContiguous(&view, c"C") and not <size_t> view.buf % sizeof(real):
+        with nogil:
+            largest = largest_of_all(<const real*> view.buf, view.len // sizeof(real))
+    PyBuffer_Release(&view)
+    return largest
 
 
 def exp_in_place(real[::1] values):

@@ -8,12 +8,12 @@ from emknn.backend.neighbors.rows import row_blocks
 from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
 
-_FEWEST_ROWS_SAMPLED, _MOST_ROWS_SAMPLED = 32, 1024
+_FEWEST_ROWS_SAMPLED, _MOST_ROWS_SAMPLED = 32, 512
 
 
 def has_many_copies(X: NDArray) -> bool:
     """Whether some row comes three times in a sample. A few copies cost less than finding them."""
-    count = min(max(len(X) // 16, _FEWEST_ROWS_SAMPLED), _MOST_ROWS_SAMPLED)
+    count = min(max(len(X) // 32, _FEWEST_ROWS_SAMPLED), _MOST_ROWS_SAMPLED)
     next_copy = _link_copies(contiguous(X[spread_positions(len(X), count)]))[1]
     return bool(np.count_nonzero(next_copy[next_copy[next_copy >= 0]] >= 0))
 

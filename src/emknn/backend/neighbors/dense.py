@@ -48,24 +48,23 @@ class DenseIndex:
 
     def search(self, queries: NDArray, request: Request) -> Found:
         """In float32 if that holds both sides exactly: the same answer from half the bytes."""
-        if queries.dtype is self.X.dtype and len(queries) < STREAM_QUERIES:
-            return self._search(queries, request)
         if queries.itemsize > self.X.itemsize:
             narrow = narrowed(queries, request.n_jobs)
             if narrow is None:
-                return self.in_float64._search(queries, request)
+                return self.in_float64.search_alike(queries, request)
             queries = narrow
         elif self.X.itemsize == 8 and self._repays_narrowing(queries) and self.in_float32:
             same = queries is self.X
             narrow = self.in_float32.X if same else narrowed(queries, request.n_jobs)
             if narrow is not None:
                 return self.in_float32.search(narrow, request)
-        return self._search(queries.astype(self.X.dtype, copy=False), request)
+        return self.search_alike(queries.astype(self.X.dtype, copy=False), request)
 
     def _repays_narrowing(self, queries: NDArray) -> bool:
         return self.X.shape[1] >= _WIDE and min(len(queries), len(self.X)) >= 4 * STREAM_QUERIES
 
-    def _search(self, queries: NDArray, request: Request) -> Found:
+    def search_alike(self, queries: NDArray, request: Request) -> Found:
+        """For queries in the dtype of the rows."""
         self.queries_seen += len(queries)
         plan = self.plan
         if plan is None or self.queries_seen > 4 * self.queries_planned_for:

@@ -1,6 +1,7 @@
 """Search rows that are not held in memory: each piece gives its best, and the lists are merged."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -32,9 +33,9 @@ def search_piece(
     """A piece's best for each query, numbered as in the whole. A short piece gives fewer than k."""
     own_rows = None if request.own_rows is None else request.own_rows - start
     if request.k < piece.shape[0]:
-        distances, rows = search(piece, queries, request._replace(own_rows=own_rows))
+        distances, rows = search(piece, queries, replace(request, own_rows=own_rows))
         return distances, rows + start
-    distances, rows = search(piece, queries, request._replace(k=piece.shape[0], own_rows=None))
+    distances, rows = search(piece, queries, replace(request, k=piece.shape[0], own_rows=None))
     if own_rows is not None:  # send them to the back, whence k real rows will push them out
         own = rows == own_rows[:, None]
         distances[own], rows[own] = np.inf, 1 << 62

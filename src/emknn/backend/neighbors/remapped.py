@@ -1,6 +1,7 @@
 """Metrics that become one of our own after a change of coordinates, made in float64."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ class RemappedIndex:
             return self.remapping.distances(distances), rows
         # Look a little too far, and let the arcs themselves decide.
         chord = 2 * np.sin(min(request.radius, np.pi) / 2) * (1 + 1e-12)
-        distances, rows = self.inner.search(place(queries), request._replace(radius=chord))
+        distances, rows = self.inner.search(place(queries), replace(request, radius=chord))
         for q, chords in enumerate(distances):
             arcs = self.remapping.distances(chords)
             inside = slice(arcs.searchsorted(request.radius, "right"))

@@ -1,8 +1,9 @@
 """What a search is asked for, and the loop over blocks of queries that every search shares."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,8 @@ def is_one_block(count: int, cycles_per_query: float) -> bool:
     return count == 1 or count * cycles_per_query < _LEAST_BLOCK_CYCLES
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """The k nearest rows or, with k = 0, all within radius; query i never gets own_rows[i]."""
 
     k: int
@@ -33,7 +35,7 @@ class Request(NamedTuple):
     n_jobs: int | None = None
 
     def for_queries(self, block: Block) -> "Request":
-        return self if self.own_rows is None else self._replace(own_rows=self.own_rows[block])
+        return self if self.own_rows is None else replace(self, own_rows=self.own_rows[block])
 
     def block_size(
         self, count: int, cycles_per_query: float, efficient: int, most: int, multiple: int

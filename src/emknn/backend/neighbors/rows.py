@@ -21,7 +21,7 @@ from emknn.backend.threads import cut, run_blocks
 from emknn.kernels import kernels
 
 LARGEST_VALUE = 1e140
-_MOST_VALUES_READY = 1 << 20  # more are checked on threads
+_MOST_VALUES_READY = 1 << 19  # more may repay threads, or narrowing
 _SAFE_IN_FLOAT32 = (1e-12, 1e12)  # squares, and their sums, neither overflow nor vanish
 
 
@@ -71,7 +71,7 @@ def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
     def fits(block: slice) -> bool:
         with np.errstate(all="ignore"):
             narrow[block] = X[block]
-        small = core.largest_magnitude(narrow[block].ravel()) < _SAFE_IN_FLOAT32[1]
+        small = core.largest_magnitude(narrow[block]) < _SAFE_IN_FLOAT32[1]
         return small and np.array_equal(narrow[block], X[block])
 
     first, *others = row_blocks(X)
@@ -80,14 +80,12 @@ def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
 
 def is_ready(X: Any, dtype: np.dtype, width: int) -> bool:
     """Whether X is already fit for the kernels: a short cut for small calls."""
-    if type(X) is not np.ndarray or X.dtype is not dtype or X.ndim != 2 or X.shape[1] != width:
-        return False
-    flags = X.flags
     return (
-        0 < X.size < _MOST_VALUES_READY
-        and flags.c_contiguous
-        and flags.aligned
-        and kernels(dtype).largest_magnitude(X.ravel()) < _SAFE_IN_FLOAT32[1]
+        type(X) is np.ndarray
+        and X.dtype is dtype
+        and X.shape[1:] == (width,)
+        and 0 < X.size < _MOST_VALUES_READY
+        and kernels(dtype).largest_magnitude(X) < _SAFE_IN_FLOAT32[1]
     )
 
 

@@ -1,5 +1,6 @@
 """`knn`, and the index behind it and the estimators."""
 
+from dataclasses import replace
 from functools import partial
 from math import inf
 from numbers import Real
@@ -70,9 +71,9 @@ class NeighborIndex:
         if isinstance(self.inner, DenseIndex) and self.width <= _LIKELY_TREE_WIDTH:
             self.inner.replan(_QUERIES_PREPARED_FOR, self.inner.X[:1], Request(k, n_jobs=n_jobs))
 
-    def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Found:
+    def nearest(self, queries: Any, k: Any, n_jobs: int | None, k_name: str = "k") -> Found:
         """The k nearest rows to each query or, without queries, to each row, itself aside."""
-        k, available = as_count(k, "k"), self.n - (queries is None)
+        k, available = as_count(k, k_name), self.n - (queries is None)
         if k > available:
             but = " besides the row itself" if queries is None else ""
             raise ValueError(
@@ -89,10 +90,10 @@ class NeighborIndex:
 
     def _answer(self, queries: Any, request: Request) -> Found:
         if queries is None:
-            return self.search(self.X, request._replace(own_rows=np.arange(self.n)))
+            return self.search(self.X, replace(request, own_rows=np.arange(self.n)))
         inner = self.inner
         if type(inner) is DenseIndex and is_ready(queries, inner.X.dtype, self.width):
-            return inner.search(queries, request)
+            return inner.search_alike(queries, request)
         queries = as_table(queries, "queries")
         check_same_width(queries, "queries", self.width)
         return self.search(queries, request)

@@ -32,15 +32,12 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     _rows: Any
     _index: NeighborIndex
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        X = accept_rows(self, X, reset, sparse=True)
-        return as_table(X, "X") if is_dask(X) else X
-
     def _fit_rows(self, X: Any) -> None:
         if self.n_neighbors is not None:
             as_count(self.n_neighbors, "n_neighbors")
         as_count(self.leaf_size, "leaf_size")
-        X = self._checked(X._rows if isinstance(X, NeighborsBase) else X, reset=True)
+        X = X._rows if isinstance(X, NeighborsBase) else X
+        X = as_table(accept_rows(self, X, reset=True, sparse=True), "X")
         metric, parameters = self.metric, dict(self.metric_params or {})
         if metric in ("minkowski", "p"):
             parameters = {"p": self.p, "w": None, **parameters}
@@ -86,9 +83,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             self._open_index()
 
     def _queries(self, X: Any) -> Any:
-        if not hasattr(self, "_index"):
+        if "_index" not in self.__dict__:
             check_is_fitted(self, "_index")
-        return None if X is None else self._checked(X, reset=False)
+        return None if X is None else accept_rows(self, X, False, sparse=True)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -98,9 +95,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         Without X, each fitted row's neighbours but itself.
         """
         queries = self._queries(X)
-        k = as_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
-        distances, indices = self._index.nearest(queries, k, self.n_jobs)
-        return (distances, indices) if return_distance else indices
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        found = self._index.nearest(queries, k, self.n_jobs, "n_neighbors")
+        return found if return_distance else found[1]
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"

@@ -5,7 +5,7 @@
 # end; whenever a pile of the k least is full, it is cut back to k.
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE
 from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdlib cimport realloc
 

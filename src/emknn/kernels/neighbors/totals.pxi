@@ -58,7 +58,8 @@ cdef vec gap_power(vec gap, real p) noexcept nogil:
 
 cdef inline vec add_gaps(vec total, vec gap, MetricCode code, real p) noexcept nogil:
     if code == MANHATTAN:
-        return total + vabs(gap)
+        # p is 1: the same sum, but on the pipes that multiply, which would otherwise stay idle.
+        return total + vabs(gap) * splat(p) if VECTOR_BYTES > 16 else total + vabs(gap)
     if code == CHEBYSHEV:
         return vmax(total, vabs(gap))
     if code == MINKOWSKI:

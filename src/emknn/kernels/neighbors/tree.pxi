@@ -149,7 +149,7 @@ cdef class TreeWalk:
         cdef Py_ssize_t j, count = judge.keepers.count
         cdef Py_ssize_t leaf_bytes = LEAF_ROWS * tree.d * sizeof(real)
         self.tree, self.judge, self.code, self.slots = tree, judge, gap_code(judge.code), 1
-        while self.slots < min(tree.leaves, count * count, LEAF_CACHE_BYTES // leaf_bytes):
+        while self.slots < min(tree.leaves, count * count // 16, LEAF_CACHE_BYTES // leaf_bytes):
             self.slots *= 2
         self.cache = <real*> judge.keepers.borrow(self.slots * leaf_bytes)
         self.cached_leaves = <int32_t*> judge.keepers.borrow(self.slots * sizeof(int32_t))
