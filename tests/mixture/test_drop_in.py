@@ -160,6 +160,14 @@ def test_frames_pipelines_and_pickles(frame):
     assert search.best_params_ == {"gaussianmixture__n_components": 3}
 
 
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_a_pickle_keeps_the_order_that_scoring_reads(kind):
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    roots = pickle.loads(pickle.dumps(model)).precisions_cholesky_
+    assert_array_equal(roots, model.precisions_cholesky_)
+    assert roots.mT.flags.c_contiguous
+
+
 def test_warns_and_shows_progress(capsys):
     with pytest.warns(ConvergenceWarning):
         GaussianMixture(3, max_iter=3, tol=0, verbose=1).fit(X)
