@@ -75,7 +75,7 @@ def test_plain_settings_give_the_similarity_sum_of_the_nearest(metric):
     ).fit(X, FEW)  # fmt: skip
     distances = cdist(QUERIES, model.prototypes_, metric.replace("manhattan", "cityblock"))
     similar = 1 - distances if metric == "cosine" else 1 / (1 + (distances / model.spacing_) ** 2)
-    similar[similar < np.sort(similar)[:, [-8]].clip(0)] = 0
+    similar[similar < np.sort(similar)[:, [-5]].clip(0)] = 0
     scores = similar @ np.eye(3)[model.prototype_labels_]
     np.testing.assert_allclose(model.predict_proba(QUERIES), scores / scores.sum(1, keepdims=True))
     nearest = model.prototype_labels_[distances.argmin(axis=1)]

@@ -45,8 +45,8 @@ class EMKNNClassifier(ClassifierMixin, Settings, BaseEstimator):
 
     Parameters
     ----------
-    n_neighbors : int
-        How many prototypes vote.
+    n_neighbors : int or None
+        How many prototypes vote. None is 8 for sparse rows and 5 for dense ones.
     threshold : float
         `predict` abstains where the best probability is below this.
     metric : {"auto", "cosine", "euclidean", "manhattan"}

@@ -18,6 +18,7 @@ _LOWEST_COUNTS = {
     "em_steps": 1,
     "rows_per_prototype": 1,
 }
+_MAY_BE_NONE = ("n_neighbors", "rows_per_prototype")
 _RANGES = {
     "threshold": (0, 1),
     "guidance": (0, 100),
@@ -34,7 +35,7 @@ class Settings:
     """See EMKNNClassifier."""
 
     _: KW_ONLY
-    n_neighbors: int = 8
+    n_neighbors: int | None = None
     threshold: float = 0.0
     metric: str = "auto"
     standardize: bool = False
@@ -59,7 +60,7 @@ class Settings:
 
 def check_settings(settings: Settings) -> None:
     for name, lowest in _LOWEST_COUNTS.items():
-        if (name, getattr(settings, name)) != ("rows_per_prototype", None):
+        if getattr(settings, name) is not None or name not in _MAY_BE_NONE:
             as_count(getattr(settings, name), name, lowest)
     for name, (low, high) in _RANGES.items():
         value = getattr(settings, name)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.checks import is_sparse
 from emknn.backend.neighbors import knn
 from emknn.backend.neighbors.metrics import resolve_metric
 from emknn.backend.neighbors.search import NeighborIndex
@@ -14,6 +15,7 @@ from emknn.estimators.method.rows import unit
 from emknn.estimators.method.settings import Settings
 
 _EXPECTED_WEIGHT, _WEIGHT_DOUBT = 2.0, 1.5
+_SPARSE_VOTERS, _DENSE_VOTERS = 8, 5  # more take longer to find, and gain nothing
 
 
 def typical_spacing(prototypes: Any, metric: str, n_jobs: int | None) -> float:
@@ -45,7 +47,8 @@ class Voters:
 
     def nearest(self, X: Any, settings: Settings) -> tuple[NDArray, NDArray]:
         """For scaled rows: similarities from 0 to 1 and prototype numbers, (n, k), best first."""
-        k = min(settings.n_neighbors, len(self.codes))
+        usual = _SPARSE_VOTERS if is_sparse(X) else _DENSE_VOTERS
+        k = min(settings.n_neighbors or usual, len(self.codes))
         if isinstance(self.index, EvidenceIndex):
             similarities, numbers = self.index.most_similar(X, k, settings.n_jobs)
             return similarities.clip(0, 1), numbers
