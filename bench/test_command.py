@@ -184,7 +184,7 @@ def test_predict_streams(shared_data, report):
     "commands", [("classify", "train", "predict", "evaluate"), ("cluster",), ("embed",)], ids=str
 )
 def test_beside_a_script(commands, n_rows, shared_data, report):
-    """Scripts that compare all pairs of a million rows are left out: they would take hours."""
+    """Scripts that need every row's neighbours are left out at a million rows."""
     if commands == ("embed",) and n_rows == 10_000:
         n_rows = 5000  # the most that the command embeds exactly
     if "classify" in commands:

@@ -167,7 +167,7 @@ def test_model_file(race, action, kind, n, tmp_path):
 
 @pytest.mark.parametrize("kind", ["narrow", "fortran", "classes", "short", "chinese"])
 def test_a_million_rows(report, kind):
-    """No peer: LabelSpreading's search takes many minutes here."""
+    """No peer: LabelSpreading would search for every row's neighbours among all the others."""
     X, y = (documents if kind in TEXTS else vectors).__wrapped__(kind, MILLION)
     model = (emknn.TextClassifier if kind in TEXTS else emknn.EMKNNClassifier)()
     costs = [
