@@ -90,6 +90,16 @@ def test_probabilities_and_the_accuracy_estimate_are_honest():
     assert model.held_out_accuracy_ == pytest.approx(accuracy, abs=0.1)
 
 
+@pytest.mark.parametrize("kind", ["tied", "full", "diag", "spherical"])
+def test_hidden_labels_do_not_leak_into_their_own_test(kind):
+    """Labels that are noise must look like noise, though 100 features could learn them by heart."""
+    rows, y = np.random.default_rng(0).normal(size=(150, 100)), np.arange(150) % 3
+    assert (
+        EMKNNClassifier(covariance_type=kind).fit(rows, hide_labels(y, 25)).held_out_accuracy_ < 0.5
+    )
+    assert EMKNNClassifier(covariance_type=kind).fit(X, hide_labels(Y, 20)).held_out_accuracy_ > 0.9
+
+
 @pytest.mark.parametrize(("names", "abstention"), [([0, 1, 2], -1), (["a", "b", "c"], None)])
 def test_threshold_abstains(names, abstention):
     model = EMKNNClassifier().fit(X, [names[code] if code >= 0 else None for code in FEW])
