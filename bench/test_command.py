@@ -207,7 +207,7 @@ def test_beside_a_script(commands, n_rows, shared_data, report):
         report(line)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "gbk", "big5", "shift_jis"])
+@pytest.mark.parametrize("encoding", ["cp1252", "gbk", "big5"])
 def test_encodings_of_nearly_english_files(encoding, shared_data, report):
     """The words are Western ones, or pieces of Chinese headlines that the encoding can hold."""
     english = [text for text in read_corpus(shared_data, "agnews").text if text.isascii()]

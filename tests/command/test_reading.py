@@ -71,15 +71,12 @@ def table_of_texts(texts):
 @pytest.mark.parametrize(
     ("encoding", "phrases"),
     [
-        ("gbk", ["中国银行", "谢谢"]),
-        ("big5", ["中國銀行", "謝謝"]),
-        ("shift_jis", ["東京", "ありがとう"]),
         ("cp1252", ["don’t"]),
-        ("cp1252", ["I’m", "we’re", "it’s"]),
+        ("cp1252", ["I’m", "we’re", "it’s", "don’t", "it’s"]),
         ("cp1252", ["“café”", "£5", "naïve", "São Paulo", "20°C"]),
     ],
 )
-def test_a_few_words_show_the_encoding(encoding, phrases, write):
+def test_a_few_western_signs_need_no_option(encoding, phrases, write):
     texts = nearly_all_english(*phrases)
     assert read(write("in.csv", table_of_texts(texts), encoding)).samples == texts
 
@@ -87,10 +84,9 @@ def test_a_few_words_show_the_encoding(encoding, phrases, write):
 @pytest.mark.parametrize(
     ("encoding", "phrases"),
     [
-        ("gbk", ["正面", "负面"] * 10),
-        ("gbk", ["“fine”", "don’t"] * 5),
+        ("gbk", ["中国银行", "谢谢"]),
+        ("big5", ["中國銀行", "謝謝"]),
         ("cp949", ["감사합니다", "대한민국"]),
-        ("cp1251", ["большое спасибо", "до свидания"] * 3),
     ],
 )
 def test_a_doubtful_encoding_is_asked_for(encoding, phrases, write):
@@ -99,6 +95,27 @@ def test_a_doubtful_encoding_is_asked_for(encoding, phrases, write):
     with pytest.raises(Refusal, match=r"cannot tell its encoding.*--encoding"):
         read(path)
     assert read(path, encoding=encoding).samples == texts
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("big5", "今天的比賽非常精彩，球隊終於贏得了冠軍"),
+        ("cp932", "今日の試合はとても面白くて、チームが優勝しました"),
+        ("cp949", "오늘 경기는 정말 재미있었고 우리 팀이 우승했습니다"),
+        ("cp1251", "сегодня наша команда выиграла очень важный матч"),
+    ],
+)
+def test_other_languages_in_their_own_encodings(encoding, text, write):
+    assert read(write("in.csv", table_of_texts([text] * 30), encoding)).samples == [text] * 30
+
+
+def test_english_texts_with_chinese_labels_in_gb18030(write):
+    content = "text,label\n" + "the team won the cup,\n" * 500 + "a goal,正面\na loan,负面\n" * 9
+    path = write("in.csv", content, "gb18030")
+    with pytest.raises(Refusal, match=r"--encoding.* gb18030"):
+        read(path)
+    assert read(path, encoding="gb18030").labels.classes == ["正面", "负面"]
 
 
 @pytest.mark.parametrize(

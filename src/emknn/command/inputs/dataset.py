@@ -6,7 +6,7 @@ from typing import Any
 
 from emknn.command.console import Refusal, count, listing, note
 from emknn.command.inputs import columns as find
-from emknn.command.inputs.labels import Labels, parse_labels, read_label_file
+from emknn.command.inputs.labels import Labels, parse_labels, read_label_file, refuse_garbled
 from emknn.command.inputs.margins import refuse_margins, refuse_totals
 from emknn.command.inputs.numbers import numeric_columns, read_numbers
 from emknn.command.tables.read import read_table
@@ -108,6 +108,8 @@ def read_dataset(options: Input, needs_labels: bool) -> Dataset:
     elif label is not None:
         unlabelled = options.unlabelled or (() if needs_labels else ("",))
         labels = parse_labels(table.cells(label), unlabelled)
+        if not options.encoding:
+            refuse_garbled(labels)
         found += f", labels in {table.names[label]!r}"
     note(f"Read {found}.")
     return Dataset(options.path.resolve().name, table, samples, features, labels)

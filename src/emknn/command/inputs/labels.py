@@ -1,5 +1,6 @@
 """Labels as people type them, turned into classes."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from emknn.command.tables.table import Source, as_text, plain
 from emknn.command.tables.write import FORMULA
 
 _MOST_NOTES = 10
+_GARBLED_CHINESE = re.compile("([\xb0-\xf7][\xa1-\xfe])+")  # its byte pairs as Latin letters
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,15 @@ def parse_labels(cells: list[Any], unlabelled: tuple[str, ...] = ()) -> Labels:
     if len(varied) > _MOST_NOTES:
         note(f"Likewise for {len(varied) - _MOST_NOTES:,} more.")
     return Labels(classes, np.array([code_of.get(text, -1) for text in texts], dtype=np.intp))
+
+
+def refuse_garbled(labels: Labels) -> None:
+    """A few Chinese labels among pages of English are too few to show the file's encoding."""
+    if garbled := [name for name in labels.names if _GARBLED_CHINESE.fullmatch(name)]:
+        raise Refusal(
+            f"the labels {listing(garbled, 3)} look like Chinese read in the wrong encoding. "
+            "Give --encoding gb18030 if so, or else the file's encoding, such as cp1252"
+        )
 
 
 def read_label_file(path: Path, n_rows: int, unlabelled: tuple[str, ...]) -> Labels:
