@@ -1,5 +1,6 @@
 import inspect
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -114,3 +115,14 @@ def test_a_pickle_holds_the_rows_but_not_the_index():
     saved = pickle.dumps(model)
     assert len(saved) < 2 * X.nbytes
     np.testing.assert_array_equal(pickle.loads(saved).predict(QUERIES), model.predict(QUERIES))
+
+
+def test_an_index_of_the_narrowest_rows_is_smaller_than_they_are():
+    rows = np.random.default_rng(0).random((100_000, 2), np.float32)
+    NearestNeighbors().fit(rows).kneighbors(rows[:10])  # so that no import is counted
+    tracemalloc.start()
+    index = NearestNeighbors().fit(rows)
+    index.kneighbors(rows[:5000])
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < rows.nbytes

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.checks import contiguous
-from emknn.backend.neighbors.rows import row_blocks
+from emknn.backend.neighbors.rows import cached_blocks
 from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
 
@@ -18,10 +18,10 @@ def has_many_copies(X: NDArray) -> bool:
     return bool(np.count_nonzero(next_copy[next_copy[next_copy >= 0]] >= 0))
 
 
-def distinct_rows(X: NDArray) -> tuple[NDArray, NDArray | None]:
-    """The rows to search, and a link from each to its next copy if there are many."""
+def distinct_rows(X: NDArray) -> tuple[NDArray | None, NDArray | None]:
+    """If there are many copies: the rows to search, and a link from each to its next copy."""
     if not has_many_copies(X):
-        return np.arange(len(X), dtype=np.int32), None
+        return None, None
     table, next_copy = _link_copies(X)
     return np.sort(table[table >= 0]), next_copy
 
@@ -30,6 +30,6 @@ def _link_copies(X: NDArray) -> tuple[NDArray, NDArray]:
     table = np.empty(2 << len(X).bit_length(), np.int32)
     table.fill(-1)
     next_copy = np.empty(len(X), np.int32)
-    for block in reversed(row_blocks(X)):
+    for block in reversed(cached_blocks(X)):
         kernels(X.dtype).link_copies(X, block.start, block.stop, table, next_copy)
     return table, next_copy

@@ -32,8 +32,8 @@ class DenseIndex:
         self.queries_seen = self.queries_planned_for = 0
 
     @cached_property
-    def copies(self) -> tuple[NDArray, Any]:
-        """The rows that an index must hold, and the kernels' link from each to its copies."""
+    def copies(self) -> tuple[NDArray | None, Any]:
+        """The rows that an index must hold, if not all, and the kernels' links to their copies."""
         distinct, next_copy = distinct_rows(self.X)
         return distinct, self.core.DenseRows(self.X, next_copy, self.metric)
 
@@ -92,6 +92,8 @@ class DenseIndex:
     def planner(self, k: int, batch: int, expected: int, n_jobs: int | None) -> Planner:
         few = expected < _QUERIES_THAT_REPAY_AN_INDEX and not self.algorithm.endswith("_tree")
         rows = None if few else self.copies[0]
+        if rows is None and not few:  # not kept: it would double the size of a tree in the plane
+            rows = np.arange(len(self.X), dtype=np.int32)
         n, d = len(self.X if rows is None else rows), self.X.shape[1]
         return Planner(self.X, rows, Job(n, d, k or 1, batch, self.metric, self.core), n_jobs)
 

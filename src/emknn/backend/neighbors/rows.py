@@ -74,7 +74,7 @@ def narrowed(X: NDArray, n_jobs: int | None) -> NDArray | None:
         small = core.largest_magnitude(narrow[block]) < _SAFE_IN_FLOAT32[1]
         return small and np.array_equal(narrow[block], X[block])
 
-    first, *others = row_blocks(X)
+    first, *others = cached_blocks(X)
     return narrow if fits(first) and all(run_blocks(fits, others, n_jobs)) else None
 
 
@@ -98,7 +98,7 @@ def as_dense(rows: Any) -> NDArray:
     return rows.toarray() if is_sparse(rows) else rows
 
 
-def row_blocks(X: NDArray) -> list[slice]:
+def cached_blocks(X: NDArray) -> list[slice]:
     """Stretches of rows that fit a core's cache."""
     return cut(len(X), max(16, (1 << 17) // X.shape[1]))
 
@@ -106,7 +106,7 @@ def row_blocks(X: NDArray) -> list[slice]:
 def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:
     """Euclidean lengths in float64; 0 for a row too short to have a direction."""
     norms, fill = np.empty(len(X)), kernels(X.dtype).row_norms
-    run_blocks(lambda block: fill(X[block], norms[block]), row_blocks(X), n_jobs)
+    run_blocks(lambda block: fill(X[block], norms[block]), cached_blocks(X), n_jobs)
     return norms
 
 

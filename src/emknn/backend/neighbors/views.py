@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emknn.backend.neighbors.metrics import Code, Metric
-from emknn.backend.neighbors.rows import row_blocks, row_norms, unit_rows
+from emknn.backend.neighbors.rows import cached_blocks, row_norms, unit_rows
 from emknn.backend.threads import run_blocks, single_threaded_blas
 
 
@@ -48,7 +48,7 @@ class View:
         def place(block: slice) -> None:
             points[block] = self.place_rows(self.X[block])
 
-        run_blocks(place, row_blocks(self.X), n_jobs)
+        run_blocks(place, cached_blocks(self.X), n_jobs)
         return points
 
     def sample(self, count: int) -> NDArray:
