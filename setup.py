@@ -9,7 +9,7 @@ from setuptools import Extension, setup
 
 PACKAGE = Path("src/emknn")
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mavx512vnni"]
 # name: (bytes in a vector, compiler flags). "lanes64" is the AVX-512 source lowered to AVX2, so
 # that its lane width can be tested on any machine; it is built only when asked for.
 INSTRUCTION_SETS = {

@@ -1,6 +1,8 @@
 """Every part of the library under misuse: other threads, fork, Ctrl-C, repetition."""
 
+import ctypes
 import gc
+import mmap
 import multiprocessing
 import os
 import signal
@@ -154,3 +156,23 @@ def test_pipelines_in_a_parallel_grid_search(estimator, method, grid):
     grid = {f"{pipeline.steps[-1][0]}__{name}": values for name, values in grid.items()}
     search = GridSearchCV(pipeline, grid, n_jobs=2, cv=2, error_score="raise").fit(X, y)
     assert abs((search.predict(X) == y).mean() - 0.5) > 0.45
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nothing_is_read_past_the_last_row(build, dtype):
+    """Sanitizers do not see masked loads, so the rows end at a page that cannot be read."""
+    size = 4 * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, mmap.PAGESIZE, 0) == 0
+    values = memory[:size].view(dtype)
+    values[:] = np.random.default_rng(0).random(len(values))
+    for d in range(1, 35):
+        X = values[-37 * d :].reshape(37, d)
+        for some in (X[-1:], X):
+            expected = np.linalg.norm(some[:, None] - X, axis=2)
+            np.testing.assert_allclose(emknn.pairwise_distances(some, X), expected, rtol=1e-5)
+            np.testing.assert_allclose(emknn.knn(X, some, 3)[0], np.sort(expected)[:, :3], 1e-5)
+        mixture = emknn.m_step(X, np.ones((37, 1), dtype), "diag")
+        np.testing.assert_allclose(mixture[1][0], X.mean(0), rtol=1e-5)
+        assert (emknn.e_step(X, *mixture, "diag")[0] == 1).all()

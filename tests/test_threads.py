@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info
 
+from emknn import kernels
 from emknn.backend import threads
 from emknn.backend.threads import map_blocks, run_blocks, single_threaded_blas, thread_count
 
@@ -93,6 +94,14 @@ def test_a_build_can_be_forced():
     code = "import emknn; print(emknn.info()['isa'])"
     assert run_python(code, EMKNN_ISA="baseline").stdout == "baseline\n"
     assert "EMKNN_ISA is 'mmx'" in run_python(code, EMKNN_ISA="mmx").stderr
+
+
+@pytest.mark.parametrize(("level", "expected"), [(0, "baseline"), (1, "avx2"), (2, "avx512")])
+def test_the_widest_build_that_the_cpu_runs_is_chosen(monkeypatch, level, expected):
+    monkeypatch.delenv("EMKNN_ISA", raising=False)
+    monkeypatch.setattr(kernels, "cpu_level", lambda: level)
+    monkeypatch.setattr(kernels, "find_spec", lambda name: True)
+    assert kernels._choose_isa() == expected
 
 
 def test_the_backend_does_not_import_scikit_learn():

@@ -4,6 +4,7 @@
 
 include "kernels/simd.pxi"
 include "kernels/elementwise.pxi"
+include "kernels/narrow.pxi"
 include "kernels/scratch.pxi"
 include "kernels/sparse_rows.pxi"
 

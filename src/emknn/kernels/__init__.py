@@ -15,6 +15,7 @@ from emknn._core import cpu_level
 if TYPE_CHECKING:
     from emknn._core import Kernels
 
+# The highest level wins and, among equals, the first: lanes64 is only for tests.
 _CPU_LEVEL_NEEDED = {"baseline": 0, "avx2": 1, "lanes64": 1, "avx512": 2}
 
 
@@ -36,8 +37,7 @@ def _choose_isa() -> str:
     forced = os.environ.get("EMKNN_ISA", "").strip().lower()
     if forced and forced not in usable:
         raise ValueError(f"EMKNN_ISA is {forced!r}, but this machine can run only {usable}")
-    # The AVX-512 build has not been timed on such a CPU, so it runs only when asked for.
-    return forced or ("avx2" if "avx2" in usable else "baseline")
+    return forced or max(usable, key=_CPU_LEVEL_NEEDED.__getitem__, default="baseline")
 
 
 isa = _choose_isa()

@@ -15,6 +15,7 @@
 #define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define LANES (VECTOR_BYTES / REAL_BYTES)
 #define WIDE_LANES (VECTOR_BYTES / 8)
+#define REGISTERS (VECTOR_BYTES == 64 ? 32 : 16) /* that tiles are sized for */
 #define FOR_LANES(count) for (int lane = 0; lane < (count); lane++)
 
 #if REAL_BYTES == 4
@@ -41,23 +42,36 @@ typedef VECTOR(lane_uint, VECTOR_BYTES) vec_bits;
 typedef VECTOR(double, VECTOR_BYTES) wide;
 typedef VECTOR(real, WIDE_LANES * REAL_BYTES) narrow;
 
-/* 0: baseline, 1: AVX2 with FMA, 2: AVX-512. The builtin also asks the operating system. */
+/* 0: baseline, 1: AVX2 with FMA, 2: AVX-512 with VNNI. The builtin also asks the operating system. */
 static int probe_cpu(void) {
 #ifdef __x86_64__
 #define HAS __builtin_cpu_supports
     if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))) return 0;
-    return HAS("avx512f") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512vl") ? 2 : 1;
+    if (!(HAS("avx512f") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512vl"))) return 1;
+    return HAS("avx512vnni") ? 2 : 1;
 #else
     return 0;
 #endif
 }
 
-/* The x86 intrinsic for vec, where there is one; 64-byte vectors use generic code only. */
-#if defined(__AVX2__) && VECTOR_BYTES == 32
-#define NATIVE(name) BY_REAL(_mm256_##name##_ps, _mm256_##name##_pd)
+/* The x86 intrinsic of this width, and its integer type. Without one, generic code stands in. */
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+#define X86(name) _mm512_##name
+#define X86_BYTES 64
+typedef __m512i x86_words;
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+#define X86(name) _mm256_##name
+#define X86_BYTES 32
+typedef __m256i x86_words;
 #elif defined(__SSE2__) && VECTOR_BYTES == 16
-#define NATIVE(name) BY_REAL(_mm_##name##_ps, _mm_##name##_pd)
+#define X86(name) _mm_##name
+#define X86_BYTES 16
+typedef __m128i x86_words;
+#else
+#define X86_BYTES 0
 #endif
+#define NATIVE(name) BY_REAL(X86(name##_ps), X86(name##_pd))
+#define ON_WORDS(name, a, b) X86(name)((x86_words)(a), (x86_words)(b))
 
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec load(const real *p) { return *(const vec *)p; }
@@ -74,12 +88,11 @@ INLINE mask shift_left(mask x, int bits) { return (mask)((vec_bits)x << bits); }
 INLINE int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
-/* vmin and vmax give b where either is NaN. Bit i of mask_bits is lane i. */
-#ifdef NATIVE
+/* vmin and vmax give b where either is NaN. */
+#if X86_BYTES
 INLINE vec vmin(vec a, vec b) { return NATIVE(min)(a, b); }
 INLINE vec vmax(vec a, vec b) { return NATIVE(max)(a, b); }
 INLINE vec vsqrt(vec x) { return NATIVE(sqrt)(x); }
-INLINE unsigned mask_bits(mask m) { return NATIVE(movemask)((vec)m); }
 #else
 INLINE vec vmin(vec a, vec b) { return choose(less(a, b), a, b); }
 INLINE vec vmax(vec a, vec b) { return choose(less(b, a), a, b); }
@@ -87,17 +100,25 @@ INLINE vec vsqrt(vec x) {
     FOR_LANES(LANES) x[lane] = BY_REAL(__builtin_sqrtf, __builtin_sqrt)(x[lane]);
     return x;
 }
-INLINE unsigned mask_bits(mask m) {
-    unsigned bits = 0;
-    FOR_LANES(LANES) bits |= (unsigned)m[lane] & 1u << lane;
-    return bits;
-}
 #endif
+
+/* SIGNS(x, 32, ps) or (x, 64, pd): bit i is the sign of element i. */
+#if X86_BYTES == 64
+#define SIGNS(x, bits, type) _mm512_movepi##bits##_mask((x86_words)(x))
+#elif X86_BYTES
+#define SIGNS(x, bits, type) X86(movemask_##type)((__typeof__(X86(setzero_##type)()))(x))
+#else
+#define SIGNS(x, bits, type) ({ \
+    unsigned signs = 0; \
+    FOR_LANES(8 * VECTOR_BYTES / bits) signs |= (unsigned)((x)[lane] < 0) << lane; \
+    signs; })
+#endif
+INLINE unsigned mask_bits(mask m) { return BY_REAL(SIGNS(m, 32, ps), SIGNS(m, 64, pd)); }
 
 /* x, computed here and now: GCC would reload it at each use, or finish one chain before the next. */
 INLINE vec in_register(vec x) {
-#ifdef NATIVE
-    __asm__ volatile("" : "+x"(x));
+#if X86_BYTES
+    __asm__ volatile("" : "+v"(x));
 #endif
     return x;
 }
@@ -128,7 +149,19 @@ INLINE vec in_register(vec x) {
 
 #define LANE_NUMBER(i, s) i
 INLINE mask lane_numbers(lane_int first) { return (mask){LIST(LANE_NUMBER, 0)} + first; }
-INLINE mask last_lanes(lane_int count) { return lane_numbers(count) >= LANES; }
+
+/* The first `count` lanes, then zeros. Nothing beyond them is read. */
+INLINE vec load_first(const real *p, int count) {
+#if X86_BYTES == 64
+    return NATIVE(maskz_loadu)((1u << count) - 1, p);
+#elif X86_BYTES == 32
+    return NATIVE(maskload)(p, (x86_words)(lane_numbers(0) < count));
+#else
+    vec x = {0};
+    FOR_LANES(LANES) if (lane < count) x[lane] = p[lane];
+    return x;
+#endif
+}
 
 #define PARTNER(i, s) (i ^ s)
 #define FOLD_SUM(s) x = x + SHUFFLE(x, x, PARTNER, s);
@@ -149,27 +182,27 @@ INLINE real max_lanes(vec x) { FOR_STRIDES(FOLD_MAX) return x[0]; }
     }
 INLINE void transpose_lanes(vec *rows) { FOR_STRIDES(SWAP_BLOCKS) }
 
+/* Lane i is the sum of rows[i]: the same swaps, halving the vectors each time. Spoils `rows`. */
+#define ADD_BLOCKS(s)                                                     \
+    _Pragma("GCC unroll 8") FOR_LANES(s) {                                \
+        vec a = rows[lane], b = rows[lane + s];                           \
+        rows[lane] = SHUFFLE(a, b, UPPER, s) + SHUFFLE(a, b, LOWER, s);   \
+    }
+INLINE vec sum_each(vec *rows) { FOR_STRIDES(ADD_BLOCKS) return rows[0]; }
+
 /* Doubles whatever real is, for sums that must not lose digits. */
 INLINE wide splat_wide(double x) { return x - (wide){0}; }
 INLINE wide load_wide(const double *p) { return *(const wide *)p; }
 INLINE void store_wide(double *p, wide x) { *(wide *)p = x; }
 INLINE wide load_widened(const real *p) {
-#if defined(__AVX2__) && VECTOR_BYTES == 32 && REAL_BYTES == 4
-    return _mm256_cvtps_pd(_mm_loadu_ps(p)); /* GCC splits the generic form in two */
+#if X86_BYTES > 16 && REAL_BYTES == 4
+    return X86(cvtps_pd)(*(const narrow *)p); /* GCC splits the generic form in two */
 #else
     return __builtin_convertvector(*(const narrow *)p, wide);
 #endif
 }
 INLINE wide abs_wide(wide x) { return (wide)((mask)x & ~(mask)splat_wide(-0.0)); }
-INLINE unsigned less_equal_bits(wide a, wide b) {
-#if defined(__AVX2__) && VECTOR_BYTES == 32
-    return _mm256_movemask_pd((wide)(a <= b));
-#else
-    unsigned bits = 0;
-    FOR_LANES(WIDE_LANES) bits |= (unsigned)(a[lane] <= b[lane]) << lane;
-    return bits;
-#endif
-}
+INLINE unsigned less_equal_bits(wide a, wide b) { return SIGNS(a <= b, 64, pd); }
 INLINE double sum_wide(wide x) {
     double sum = 0;
     FOR_LANES(WIDE_LANES) sum += x[lane];
@@ -177,25 +210,20 @@ INLINE double sum_wide(wide x) {
 }
 
 /* A product that is rounded before it is added, so that builds with and without FMA agree. */
-#ifdef NATIVE
-#define OPAQUE(x) __asm__("" : "+x"(x))
+#if X86_BYTES
+#define OPAQUE(x) __asm__("" : "+v"(x))
 #else
 #define OPAQUE(x) __asm__("" : "+m"(x))
 #endif
 INLINE double unfused(double x) { OPAQUE(x); return x; }
 INLINE wide unfused_wide(wide x) { OPAQUE(x); return x; }
 
-/* Integer vectors of 32-bit words, each also read as two int16 or four bytes. They stop at 32
- * bytes, as their multiply-adds exist only as intrinsics. */
-#ifdef __AVX2__
-#define WORD_LANES 8
-#else
-#define WORD_LANES 4
-#endif
-typedef VECTOR(int32_t, 4 * WORD_LANES) ivec;
-typedef VECTOR(uint32_t, 4 * WORD_LANES) ivec_bits;
-typedef VECTOR(int16_t, 4 * WORD_LANES) halves;
-typedef VECTOR(uint16_t, 4 * WORD_LANES) unsigned_halves;
+/* Integer vectors of 32-bit words, each also read as two int16 or four bytes. */
+#define WORD_LANES (VECTOR_BYTES / 4)
+typedef VECTOR(int32_t, VECTOR_BYTES) ivec;
+typedef VECTOR(uint32_t, VECTOR_BYTES) ivec_bits;
+typedef VECTOR(int16_t, VECTOR_BYTES) halves;
+typedef VECTOR(uint16_t, VECTOR_BYTES) unsigned_halves;
 INLINE ivec splat_word(int32_t x) { return x - (ivec){0}; }
 INLINE ivec load_words(const int32_t *p) { return *(const ivec *)p; }
 INLINE void store_words(int32_t *p, ivec x) { *(ivec *)p = x; }
@@ -203,26 +231,14 @@ typedef VECTOR(int32_t, 4 * LANES) low_words;
 INLINE void store_low_words(int32_t *p, mask x) {
     *(low_words *)p = __builtin_convertvector(x, low_words);
 }
-
-/* Bit i: lane i is negative. */
-INLINE unsigned sign_bits(ivec x) {
-#ifdef __AVX2__
-    return _mm256_movemask_ps((__m256)x);
-#elif defined(__SSE2__)
-    return _mm_movemask_ps((__m128)x);
-#else
-    unsigned bits = 0;
-    FOR_LANES(WORD_LANES) bits |= (unsigned)(x[lane] < 0) << lane;
-    return bits;
-#endif
-}
+INLINE unsigned sign_bits(ivec x) { return SIGNS(x, 32, ps); }
 
 /* Each word of sum gains the dot product of its two int16 in a and in b. */
 INLINE ivec add_half_products(ivec sum, ivec a, ivec b) {
-#ifdef __AVX2__
-    return sum + (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(__SSE2__)
-    return sum + (ivec)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#if X86_BYTES == 64
+    return (ivec)_mm512_dpwssd_epi32((x86_words)sum, (x86_words)a, (x86_words)b);
+#elif X86_BYTES
+    return sum + (ivec)ON_WORDS(madd_epi16, a, b);
 #else
     ivec low_a = (ivec)((ivec_bits)a << 16) >> 16;
     ivec low_b = (ivec)((ivec_bits)b << 16) >> 16;
@@ -232,10 +248,8 @@ INLINE ivec add_half_products(ivec sum, ivec a, ivec b) {
 
 /* Each int16 of sum gains the lesser of its int16 in a and in b. */
 INLINE ivec add_half_minima(ivec sum, ivec a, ivec b) {
-#ifdef __AVX2__
-    halves minima = (halves)_mm256_min_epi16((__m256i)a, (__m256i)b);
-#elif defined(__SSE2__)
-    halves minima = (halves)_mm_min_epi16((__m128i)a, (__m128i)b);
+#if X86_BYTES
+    halves minima = (halves)ON_WORDS(min_epi16, a, b);
 #else
     halves lesser = (halves)a < (halves)b, minima = (lesser & (halves)a) | (~lesser & (halves)b);
 #endif
@@ -243,15 +257,18 @@ INLINE ivec add_half_minima(ivec sum, ivec a, ivec b) {
 }
 
 /* Each int16 of sum gains, modulo 2^16, the dot product of its two unsigned bytes in a and signed
- * bytes in b. That product must itself fit an int16. */
+ * bytes in b; that product must itself fit an int16. With SUMS_BYTES_BY_WORD, each word does. */
+#define SUMS_BYTES_BY_WORD (X86_BYTES == 64)
 INLINE ivec add_byte_products(ivec sum, ivec a, ivec b) {
-#ifdef __AVX2__
-    halves products = (halves)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+#if SUMS_BYTES_BY_WORD
+    return (ivec)_mm512_dpbusd_epi32((x86_words)sum, (x86_words)a, (x86_words)b);
+#elif X86_BYTES == 32
+    return (ivec)((unsigned_halves)sum + (unsigned_halves)ON_WORDS(maddubs_epi16, a, b));
 #else
     halves low_b = (halves)((unsigned_halves)b << 8) >> 8;
     halves products = ((halves)a & 255) * low_b + (halves)((unsigned_halves)a >> 8) * ((halves)b >> 8);
-#endif
     return (ivec)((unsigned_halves)sum + (unsigned_halves)products);
+#endif
 }
 
 #define MANTISSA_BITS BY_REAL(23, 52)

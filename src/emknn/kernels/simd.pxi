@@ -19,6 +19,8 @@ cdef extern from "simd.h" nogil:
         WIDE_LANES
         WORD_LANES
         VECTOR_BYTES
+        REGISTERS
+        SUMS_BYTES_BY_WORD
     const real REAL_EPSILON, REAL_MIN, REAL_MAX, EXP_LOWEST
     const real ROUNDER  # adding it rounds to an integer, and leaves that in the low bits
 
@@ -26,6 +28,7 @@ cdef extern from "simd.h" nogil:
 
     vec splat(real)
     vec load(const real*)
+    vec load_first(const real*, int count)
     void store(real*, vec)
     real lane_of(vec, int)
     vec in_register(vec)
@@ -36,7 +39,6 @@ cdef extern from "simd.h" nogil:
     mask equal(vec, vec)
     vec choose(mask, vec yes, vec no)
     mask lane_numbers(lane_int first)  # first, first + 1, ...
-    mask last_lanes(lane_int count)
     mask shift_left(mask, int bits)
     unsigned mask_bits(mask)
     int count_bits(uint64_t)
@@ -54,6 +56,7 @@ cdef extern from "simd.h" nogil:
     real min_lanes(vec)
     real max_lanes(vec)
     void transpose_lanes(vec* rows)
+    vec sum_each(vec* rows)
 
     wide splat_wide(double)
     wide load_wide(const double*)

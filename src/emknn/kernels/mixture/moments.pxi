@@ -9,6 +9,7 @@
 
 cdef enum:
     PANEL = 2 * LANES  # features that a batch is cut into
+    OUTER_HEIGHT = REGISTERS // 4  # times two vectors: the register tile
 
 
 cdef inline Py_ssize_t moment_count(Py_ssize_t d, int kind) noexcept nogil:
@@ -118,30 +119,30 @@ cdef void sum_batch_diagonal(
 
 cdef inline void add_outer_tile(
     double* triangle, const vec* panels, Py_ssize_t count, Py_ssize_t a, Py_ssize_t b,
-    Py_ssize_t d, int vectors,
+    Py_ssize_t d, int height, int vectors,
 ) noexcept nogil:
-    """Add a tile of 8 registers to the packed triangle: 8 / vectors features from a, times
-    `vectors` vectors of features from b."""
+    """Add a tile to the packed triangle: `height` features from a, times `vectors` vectors of
+    features from b."""
     cdef const real* left = <const real*>(panels + 2 * (a // PANEL) * (count + 1)) + a % PANEL
     cdef const vec* right = panels + 2 * (b // PANEL) * (count + 1)
-    cdef vec[8] tile, spilled
+    cdef vec[2 * OUTER_HEIGHT] tile, spilled
     cdef double* row
-    cdef Py_ssize_t pair, t, r, u, height = 8 // vectors
+    cdef Py_ssize_t pair, t, r, u
     for r in range(height):
         row = triangle + (a + r) * (a + r + 1) // 2 + b
         prefetch(row)
         prefetch(row + vectors * LANES - 1)
-    fill_column(tile, 0)
-    fill_column(tile + DEPTH, 0)
+    for u in range(height * vectors // DEPTH):
+        fill_column(tile + u * DEPTH, 0)
     for pair in range(0, count, 2):
         for t in range(2):
-            for u in range(8):
+            for u in range(height * vectors):
                 tile[u] = tile[u] + (
                     splat(left[(pair + t) * PANEL + u // vectors])
                     * right[2 * (pair + t) + u % vectors]
                 )
-    copy_column(spilled, tile)
-    copy_column(spilled + DEPTH, tile + DEPTH)
+    for u in range(height * vectors // DEPTH):
+        copy_column(spilled + u * DEPTH, tile + u * DEPTH)
     for r in range(min(height, d - a)):
         row = triangle + (a + r) * (a + r + 1) // 2 + b
         if b + vectors * LANES <= a + r + 1:
@@ -186,8 +187,8 @@ cdef void sum_batch_full(
     for panel in range(n_panels):
         a = b = panel * PANEL
         while a + 8 <= b + LANES and a < d:  # these rows end within the panel's first vector
-            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, 1)
+            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, 8, 1)
             a += 8
         while a < d:
-            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, 2)
-            a += 4
+            add_outer_tile(sums + 1 + d, panels + 2, count, a, b, d, OUTER_HEIGHT, 2)
+            a += OUTER_HEIGHT

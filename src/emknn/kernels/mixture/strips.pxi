@@ -82,14 +82,12 @@ cdef void load_strip(
         else:
             load_narrow(strip, matrix + 3 * rows[0], 3)
         return
-    if width < LANES:
-        for j in range(width):
-            for t in range(STRIP):
-                (<real*>strip)[j * STRIP + t] = matrix[rows[t] * width + j]
-        return
     for u in range(DEPTH):
         for t in range(LANES):
             sources[t] = matrix + rows[u * LANES + t] * width
+        if width < LANES:
+            transpose_narrow(sources, width, <real*>(strip + u), STRIP)
+            continue
         for step in range((width + LANES - 1) // LANES):
             j = min(step * LANES, width - LANES)  # the last square overlaps the one before
             for t in range(LANES):

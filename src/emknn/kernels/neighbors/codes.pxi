@@ -130,9 +130,12 @@ cdef class Coder:
         return self.encode_as(MINIMA, strip, 0, code, stride)
 
     cdef void start_runs(self, const int32_t* code, int32_t* starts) noexcept nogil:
-        """For each run of a query, two int16 that undo the rows' offset: -90 x its groups' sums."""
+        """Undo the rows' offset: for each run of a query, two int16 of -90 x its groups' sums.
+
+        Where bytes are summed by word, the first start is instead the total of them all.
+        """
         cdef Py_ssize_t run, j
-        cdef uint32_t low, high
+        cdef uint32_t low, high, total = 0
         cdef const int8_t* values = <const int8_t*> code
         for run in range(self.runs):
             low = high = 0
@@ -140,6 +143,9 @@ cdef class Coder:
                 low -= BYTE_BOX * (values[4 * j] + values[4 * j + 1])
                 high -= BYTE_BOX * (values[4 * j + 2] + values[4 * j + 3])
             starts[run] = <int32_t> (low & 0xFFFFU | high << 16)
+            total += low + high
+        if SUMS_BYTES_BY_WORD:
+            starts[0] = <int32_t> total
 
     def fill_panels(
         self, const real[:, ::1] points, const int32_t[::1] rows, int32_t[:, ::1] panels

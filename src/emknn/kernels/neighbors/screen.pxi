@@ -9,7 +9,7 @@
 # *opening* rows are all computed first, so that the likeliest of them can set the first cut.
 
 cdef enum:
-    SCREEN_QUERIES = 4  # times two vectors: the register tile
+    SCREEN_QUERIES = REGISTERS // 4  # times two vectors: the register tile
     SCREEN_CHUNK_WORDS = 4096  # panels that stay in L1 while the queries pass over them
     PROPOSALS_QUEUED = 4  # proposals whose rows are on their way from memory
     OPENING_QUERIES = 16
@@ -49,12 +49,13 @@ cdef inline void tile_overlaps(
     cdef ivec[2 * SCREEN_QUERIES] running
     cdef ivec low, high, word
     cdef Py_ssize_t j, u, run, stop
+    cdef bint by_word = kind == HALVES or kind == BYTES and SUMS_BYTES_BY_WORD  # so, in one run
     for u in range(2 * count):
         overlaps[u] = splat_word(0)
-    for run in range(1 if kind == HALVES else runs):
+    for run in range(1 if by_word else runs):
         for u in range(2 * count):
             running[u] = splat_word(run_starts[u // 2 * runs + run] if kind == BYTES else 0)
-        stop = words if kind == HALVES else min(words, (run + 1) * RUN_WORDS)
+        stop = words if by_word else min(words, (run + 1) * RUN_WORDS)
         for j in range(run * RUN_WORDS, stop):
             low = load_words(panel + j * CODE_PANEL_ROWS)
             high = load_words(panel + j * CODE_PANEL_ROWS + WORD_LANES)
@@ -63,7 +64,7 @@ cdef inline void tile_overlaps(
                 running[2 * u] = add_overlaps(running[2 * u], low, word, kind)
                 running[2 * u + 1] = add_overlaps(running[2 * u + 1], high, word, kind)
         for u in range(2 * count):
-            if kind == HALVES:
+            if by_word:
                 overlaps[u] = running[u]
             else:  # times (1, 1): add each word's two int16
                 overlaps[u] = add_half_products(overlaps[u], running[u], splat_word(0x10001))
@@ -226,7 +227,7 @@ cdef class Screening:
     ) noexcept nogil:
         cdef ivec[2 * SCREEN_QUERIES] overlaps, keys
         cdef ivec signs
-        cdef uint64_t passing
+        cdef uint64_t[4] passing  # a bit for each key of the largest tile
         cdef Py_ssize_t number, u, slot, words = self.coder.words, runs = self.coder.runs
         cdef const int32_t* codes = self.codes + q * words
         cdef const int32_t* run_starts = self.run_starts + q * runs
@@ -248,21 +249,31 @@ cdef class Screening:
                     slot = u // 2 * stride + number * CODE_PANEL_ROWS + u % 2 * WORD_LANES
                     store_words(opening_keys + slot, keys[u])
             elif sign_bits(signs):
-                passing = 0
+                memset(passing, 0, sizeof(passing))
                 for u in range(2 * count):
                     signs = keys[u] - splat_word(cuts[u // 2])
-                    passing |= <uint64_t> sign_bits(signs) << u * WORD_LANES
-                self.admit(q, number * CODE_PANEL_ROWS, <const int32_t*> keys, passing)
+                    slot = u * WORD_LANES
+                    passing[slot >> 6] |= <uint64_t> sign_bits(signs) << (slot & 63)
+                for u in range((count * CODE_PANEL_ROWS + 63) >> 6):
+                    if passing[u]:
+                        self.admit(
+                            q + u * 64 // CODE_PANEL_ROWS, number * CODE_PANEL_ROWS,
+                            <const int32_t*> keys + 64 * u, passing[u],
+                        )
 
     cdef inline void sift_chunks(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t last, CodeKind kind
     ) noexcept nogil:
-        cdef Py_ssize_t q, end, tiled = stop - (stop - start) % SCREEN_QUERIES
+        cdef Py_ssize_t q, end
         while first < last:
-            end = min(first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1], last)
-            for q from start <= q < tiled by SCREEN_QUERIES:
+            q, end = start, min(first + 1 + SCREEN_CHUNK_WORDS // self.panels.shape[1], last)
+            while q + SCREEN_QUERIES <= stop:
                 self.sift(q, SCREEN_QUERIES, first, end, kind)
-            for q in range(tiled, stop):
+                q += SCREEN_QUERIES
+            if SCREEN_QUERIES > 4 and q + 4 <= stop:
+                self.sift(q, 4, first, end, kind)
+                q += 4
+            for q in range(q, stop):
                 self.sift(q, 1, first, end, kind)
             first = end
 

@@ -27,10 +27,10 @@ cdef inline void pack_strip(
     for i in range(LANES):
         sources[i] = X + rows[min(first + i, count - 1)] * stride
         later[i] = X + rows[min(first + i + PANEL_ROWS, count - 1)] * stride
-    for j in range(width if width < LANES else 0):
-        for i in range(LANES):
-            out[j * out_stride + i] = sources[i][j]
-    for step from 0 <= step < (0 if width < LANES else width) by LANES:
+    if width < LANES:
+        transpose_narrow(sources, width, out, out_stride)
+        return
+    for step from 0 <= step < width by LANES:
         j = min(step, width - LANES)  # the last square overlaps the one before
         for i in range(LANES):
             square[i] = load(sources[i] + j)
@@ -136,25 +136,26 @@ cdef void panel_totals(const Tiling* t, Py_ssize_t count, MetricCode code) noexc
 cdef inline vec lengthwise_totals(
     const real* point, const real** rows, Py_ssize_t d, MetricCode code, real p
 ) noexcept nogil:
-    """One point against LANES rows as they lie, with features as lanes. d >= LANES."""
+    """One point against LANES rows as they lie, with features as lanes."""
     cdef vec[LANES] running
     cdef vec x, total
-    cdef Py_ssize_t i, j, last = d - LANES
-    cdef mask fresh
+    cdef Py_ssize_t i, j, whole = d & -LANES
     for i in range(LANES):
         running[i] = splat(0)
-    for j from 0 <= j < last by LANES:
+    for j from 0 <= j < whole by LANES:
         x = load(point + j)
         for i in range(LANES):
             running[i] = add_terms(running[i], load(rows[i] + j), x, code, p)
-    fresh = last_lanes(d - (d - 1) // LANES * LANES)  # the last vector overlaps the one before
-    x = <vec> (<mask> load(point + last) & fresh)
-    for i in range(LANES):
-        running[i] = add_terms(running[i], <vec> (<mask> load(rows[i] + last) & fresh), x, code, p)
+    if whole < d:
+        x = load_first(point + whole, d - whole)
+        for i in range(LANES):
+            running[i] = add_terms(running[i], load_first(rows[i] + whole, d - whole), x, code, p)
+    if code != CHEBYSHEV:
+        return sum_each(running)
     transpose_lanes(running)
     total = running[0]
     for i in range(1, LANES):
-        total = join_totals(total, running[i], code)
+        total = vmax(total, running[i])
     return total
 
 
@@ -182,7 +183,7 @@ cdef class Sweep:
         cdef Py_ssize_t d = X.shape[1], slabs = 1 + (d * sizeof(real) - 1) // SLAB_BYTES
         cdef Py_ssize_t rows = min(<Py_ssize_t> CHUNK_ROWS, X.shape[0] + PANEL_ROWS)
         self.X, self.d, self.code, self.p = &X[0, 0], d, code, p
-        self.lengthwise, self.slab = lengthwise and d >= LANES, (d + slabs - 1) // slabs
+        self.lengthwise, self.slab = lengthwise and 4 * d > LANES, (d + slabs - 1) // slabs
         self.additions = d // LANES + LANES if self.lengthwise else self.slab + slabs
         self.batch = min(points, <Py_ssize_t> (WIDE_BATCH if slabs > 1 else 2 * TILE_POINTS))
         self.scratch = Scratch()

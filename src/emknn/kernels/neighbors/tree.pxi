@@ -7,7 +7,7 @@
 cdef enum:
     LEAF_ROWS = 32
     SPREAD_SAMPLE = 32
-    LEAF_CACHE_BYTES = 1 << 21
+    LEAF_CACHE_BYTES = 1 << 23
 
 leaf_rows = LEAF_ROWS
 
