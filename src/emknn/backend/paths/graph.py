@@ -35,13 +35,9 @@ class Graph(NamedTuple):
         cls, n: int, tails: NDArray, heads: NDArray, weights: NDArray, both_ways: bool = False
     ) -> "Graph":
         """From an edge list. Loops are dropped, and of parallel edges the lightest is kept."""
-        size = len(tails) * (1 + both_ways)
-        graph = cls(np.zeros(n + 2, np.int64), np.empty(size, np.int32), np.empty(size))
-        ends = contiguous(tails, np.int32), contiguous(heads, np.int32)
-        kernels().sort_edges(*ends, contiguous(weights, np.float64), both_ways, *graph)
-        starts = graph.starts[:-1]
-        kernels().merge_parallel_edges(starts, graph.heads, graph.weights, np.full(n, -1))
-        return cls(starts, graph.heads[: starts[-1]], graph.weights[: starts[-1]])
+        starts, heads, weights = _sorted_by_tail(n, tails, heads, weights, both_ways)
+        kernels().merge_parallel_edges(starts, heads, weights, np.full(n, -1))
+        return cls(starts, heads[: starts[-1]], weights[: starts[-1]])
 
     @classmethod
     def from_rows(cls, blocks: list[tuple[NDArray, NDArray, NDArray]]) -> "Graph":
@@ -64,6 +60,9 @@ class Graph(NamedTuple):
     def tails(self) -> NDArray:
         return np.arange(self.n_vertices, dtype=np.int32).repeat(self.degrees())
 
+    def reversed(self) -> "Graph":
+        return _sorted_by_tail(self.n_vertices, self.heads, self.tails(), self.weights, False)
+
     def undirected(self) -> "Graph":
         return Graph.from_edges(self.n_vertices, self.tails(), self.heads, self.weights, True)
 
@@ -71,6 +70,16 @@ class Graph(NamedTuple):
         ends = new_id.repeat(self.degrees()), new_id.take(self.heads)
         tails, heads = ends[::-1] if reverse else ends
         return Graph.from_edges(self.n_vertices, tails, heads, self.weights)
+
+
+def _sorted_by_tail(
+    n: int, tails: NDArray, heads: NDArray, weights: NDArray, both_ways: bool
+) -> Graph:
+    size = len(tails) * (1 + both_ways)
+    graph = Graph(np.zeros(n + 2, np.int64), np.empty(size, np.int32), np.empty(size))
+    ends = contiguous(tails, np.int32), contiguous(heads, np.int32)
+    kernels().sort_edges(*ends, contiguous(weights, np.float64), both_ways, *graph)
+    return Graph(graph.starts[:-1], graph.heads, graph.weights)
 
 
 def invert(permutation: NDArray) -> NDArray:

@@ -121,7 +121,7 @@ def fill_paths(
             used = np.flatnonzero(graph.weights <= exact[tails, graph.heads])
             graph = Graph.from_edges(n, tails[used], graph.heads[used], graph.weights[used])
     if method != "FW" or predecessors is not None:
-        search(graph if directed else graph.undirected(), sources, exact, predecessors, n_jobs)
+        search(graph, directed, sources, exact, predecessors, n_jobs)
 
     def finish(rows: slice) -> None:
         shift = 0 if potentials is None else potentials - potentials[sources[rows], None]

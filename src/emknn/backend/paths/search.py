@@ -12,25 +12,36 @@ from emknn.kernels import kernels
 # Costs are counted in relaxations of one edge for a whole batch, about 5 ns each.
 _LEAST_COST_FOR_BATCHES = 300_000  # of all searches: below it, preparing takes longer than they do
 _COST_PER_BLOCK = 100_000
+_SOURCES_THAT_REPAY_MERGING = 4  # an undirected graph's edges with their reverses
 _MOST_COST_PER_BATCH = 100_000_000  # so that Ctrl-C is seen in time
 
 
 def search(
-    graph: Graph, sources: NDArray, out: NDArray, predecessors: NDArray | None, n_jobs: int | None
+    graph: Graph,
+    directed: bool,
+    sources: NDArray,
+    out: NDArray,
+    predecessors: NDArray | None,
+    n_jobs: int | None,
 ) -> None:
     """Fill row i of `out`, and of `predecessors` if given, for the vertex sources[i]."""
     rows = np.arange(len(sources))
+    if not directed:
+        if len(sources) < _SOURCES_THAT_REPAY_MERGING:
+            search_singly((graph, graph.reversed()), None, sources, rows, out, predecessors, n_jobs)
+            return
+        graph = graph.undirected()
     if (
         len(sources) < kernels().sources_per_batch
         or len(sources) * _dijkstra_cost(graph) < _LEAST_COST_FOR_BATCHES
     ):
-        search_singly(graph, None, sources, rows, out, predecessors, n_jobs)
+        search_singly((graph,), None, sources, rows, out, predecessors, n_jobs)
         return
     # Numbered so, neighbours share cache lines, and the sources of a batch are near each other.
     new_id = invert(order_by_nearness(graph))
     graph, sources = graph.renumbered(new_id), new_id[sources]
     left = search_in_batches(graph, new_id, sources, out, predecessors, n_jobs)
-    search_singly(graph, new_id, sources, left, out, predecessors, n_jobs)
+    search_singly((graph,), new_id, sources, left, out, predecessors, n_jobs)
 
 
 def _dijkstra_cost(graph: Graph) -> int:
@@ -38,7 +49,7 @@ def _dijkstra_cost(graph: Graph) -> int:
 
 
 def search_singly(
-    graph: Graph,
+    graphs: tuple[Graph, ...],
     new_id: NDArray | None,
     sources: NDArray,
     rows: NDArray,
@@ -47,19 +58,19 @@ def search_singly(
     n_jobs: int | None,
 ) -> None:
     """Dijkstra's search for the given rows. Column v of the result is the vertex new_id[v]."""
-    n = graph.n_vertices
+    n, cost = graphs[0].n_vertices, sum(map(_dijkstra_cost, graphs))
     names = np.arange(n, dtype=np.int32) if new_id is None else invert(new_id)
 
     def search_rows(block: slice) -> None:
         own = rows[block]
         distances, previous = np.empty((len(own), n)), np.empty((len(own), n), np.int32)
         heap = np.empty(n + 4), np.empty((2, n), np.int32)
-        kernels().dijkstra(graph, names, sources[own], distances, previous, *heap)
+        kernels().dijkstra(graphs, names, sources[own], distances, previous, *heap)
         for result, found in (out, distances), (predecessors, previous):
             if result is not None:
                 result[own] = found if new_id is None else found.take(new_id, axis=1)
 
-    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // _dijkstra_cost(graph)), n_jobs)
+    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // cost), n_jobs)
 
 
 def search_in_batches(

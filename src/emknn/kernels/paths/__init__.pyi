@@ -27,7 +27,7 @@ class PathKernels(Protocol):
     ) -> None: ...
     def dijkstra(
         self,
-        graph: Edges,
+        graphs: tuple[Edges, ...],
         names: NDArray,
         sources: NDArray,
         distances: NDArray,

@@ -43,15 +43,34 @@ cdef inline int32_t pop_nearest_vertex(VertexHeap* heap) noexcept nogil:
     return nearest
 
 
+cdef inline void offer_edges(
+    Edges g, Py_ssize_t v, int32_t name, VertexHeap* heap, real* distance, int32_t* predecessors
+) noexcept nogil:
+    cdef Py_ssize_t e, head
+    cdef real reached, own = distance[v]
+    for e in range(g.starts[v], g.starts[v + 1]):
+        head, reached = g.heads[e], own + g.weights[e]
+        if reached < distance[head]:
+            if distance[head] == INFINITY:
+                heap.slot_of[head] = heap.size
+                heap.size += 1
+                prefetch(g.starts + head)
+            distance[head], predecessors[head] = reached, name
+            raise_vertex(heap, heap.slot_of[head], head, reached)
+
+
 def dijkstra(
-    graph, const int32_t[::1] names, const int32_t[::1] sources,
+    graphs, const int32_t[::1] names, const int32_t[::1] sources,
     real[:, ::1] distances, int32_t[:, ::1] predecessors, real[::1] keys, int32_t[:, ::1] scratch,
 ):
-    """Fill one row a source, with predecessors by `names`. Scratch shapes: (n + 4,), (2, n)."""
-    cdef Edges g = edges_of(graph)
+    """Fill one row a source, over the edges of one or two graphs on the same vertices.
+
+    Predecessors are given by `names`. Scratch shapes: (n + 4,), (2, n).
+    """
+    cdef Edges g = edges_of(graphs[0]), other = edges_of(graphs[len(graphs) - 1])
+    cdef bint two = len(graphs) == 2
     cdef VertexHeap heap = VertexHeap(0, &keys[0], &scratch[0, 0], &scratch[1, 0])
-    cdef Py_ssize_t row, v, e, head
-    cdef real reached
+    cdef Py_ssize_t row, v, e
     cdef real* distance
     with nogil:
         for row in range(sources.shape[0]):
@@ -66,12 +85,6 @@ def dijkstra(
                 prefetch(g.heads + e)
                 prefetch(g.weights + e)
                 prefetch(g.weights + e + 8)
-                for e in range(g.starts[v], g.starts[v + 1]):
-                    head, reached = g.heads[e], distance[v] + g.weights[e]
-                    if reached < distance[head]:
-                        if distance[head] == INFINITY:
-                            heap.slot_of[head] = heap.size
-                            heap.size += 1
-                            prefetch(g.starts + head)
-                        distance[head], predecessors[row, head] = reached, names[v]
-                        raise_vertex(&heap, heap.slot_of[head], head, reached)
+                offer_edges(g, v, names[v], &heap, distance, &predecessors[row, 0])
+                if two:
+                    offer_edges(other, v, names[v], &heap, distance, &predecessors[row, 0])
