@@ -5,6 +5,7 @@ from scipy import sparse
 
 from emknn import NearestNeighbors, knn, pairwise_distances
 from emknn.backend.checks import as_csr
+from emknn.kernels import kernels
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -99,6 +100,22 @@ def test_hashed_columns_take_no_memory():
         (narrow.data, narrow.indices * 70_000_000, narrow.indptr), (80, 2**31 - 1)
     )
     oracle.assert_same(knn(wide[:9], wide, 4), oracle.knn(dense[:9], dense, 4))
+
+
+@pytest.mark.parametrize("n_used", [1, 2, 3, 8, 9, 100])
+def test_columns_are_numbered_among_those_in_use(n_used):
+    used = np.arange(3, 3 + 2 * n_used, 2, dtype=np.int32)
+    columns = np.random.default_rng(0).permutation(2 * n_used + 5).astype(np.int32)
+    numbers = np.empty_like(columns)
+    kernels().number_columns(used, columns, numbers)
+    expected = np.where(np.isin(columns, used), used.searchsorted(columns), n_used)
+    np.testing.assert_array_equal(numbers, expected)
+
+
+def test_hashed_rows_without_entries():
+    empty = sparse.csr_array((3, 2**20))
+    query = sparse.csr_array(([3.0, 4.0], [0, 99], [0, 2]), (1, 2**20))
+    assert knn(empty, query, 2)[0].tolist() == [[5, 5]]
 
 
 def test_unsorted_and_repeated_entries_are_summed_without_changing_the_input():

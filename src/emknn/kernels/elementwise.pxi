@@ -7,11 +7,7 @@ from cpython.buffer cimport (
 
 cdef inline vec load_some(const real* values, Py_ssize_t count) noexcept nogil:
     """The first min(count, LANES) values, then zeros."""
-    if count >= LANES:
-        return load(values)
-    cdef vec padded = splat(0)
-    memcpy(&padded, values, count * sizeof(real))
-    return padded
+    return load(values) if count >= LANES else load_first(values, count)
 
 
 cdef inline void store_some(real* values, vec x, Py_ssize_t count) noexcept nogil:

@@ -26,7 +26,8 @@ class Postings:
         self.X, self.core, (n, width) = X, kernels(X.dtype), X.shape
         self.longest_rare, self.used_columns = n // LANE_ADVANTAGE, None
         if width > max(4 * X.nnz, _ALWAYS_FEW_COLUMNS):  # hashed features: number those in use
-            self.used_columns = np.unique(X.indices)
+            used = np.sort(np.append(csr_parts(X)[1], np.int32(0)))  # 0, so that there is one
+            self.used_columns = used[np.append(True, used[1:] != used[:-1])]  # np.unique is slower
             width = len(self.used_columns) + 1
         starts, columns, values = self.terms(X)
         rows = self.core.Compressed(starts, columns, values)
@@ -44,11 +45,11 @@ class Postings:
     def terms(self, matrix: Any) -> tuple[NDArray, NDArray, NDArray]:
         """CSR parts, numbered as the lists are. Columns not in use share a last, empty list."""
         starts, columns, values = csr_parts(matrix)
-        if self.used_columns is not None:
-            places = np.searchsorted(self.used_columns, columns)
-            known = np.append(self.used_columns, np.int32(-1))[places] == columns
-            columns = np.where(known, places, len(self.used_columns)).astype(np.int32)
-        return starts, columns, values
+        if self.used_columns is None:
+            return starts, columns, values
+        numbers = np.empty_like(columns)
+        self.core.number_columns(self.used_columns, columns, numbers)
+        return starts, numbers, values
 
     @cached_property
     def common_columns(self) -> NDArray:

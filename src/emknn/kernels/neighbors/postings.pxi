@@ -80,3 +80,24 @@ cdef class Compressed:
                 total += length
                 common += length * (length > longest_rare)
         return total, common
+
+
+def number_columns(const int32_t[::1] used, const int32_t[::1] columns, int32_t[::1] numbers):
+    """Each column's place in `used`, which is sorted and not empty; or its length, if absent.
+
+    Eight binary searches go side by side and without branches, so that their loads overlap.
+    """
+    cdef Py_ssize_t first, u, size, count = columns.shape[0]
+    cdef Py_ssize_t[8] places
+    cdef int32_t[8] wanted
+    with nogil:
+        for first from 0 <= first < count by 8:
+            for u in range(8):
+                places[u], wanted[u] = 0, columns[min(first + u, count - 1)]
+            size = used.shape[0]
+            while size > 1:
+                for u in range(8):
+                    places[u] += (size >> 1) * (used[places[u] + (size >> 1)] <= wanted[u])
+                size -= size >> 1
+            for u in range(min(8, count - first)):
+                numbers[first + u] = places[u] if used[places[u]] == wanted[u] else used.shape[0]
