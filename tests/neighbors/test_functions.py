@@ -130,6 +130,14 @@ def test_any_form_of_array_gives_the_same(form):
     np.testing.assert_allclose(pairwise_distances(form(X)), cdist(X, X), rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+def test_a_large_table_held_by_column_gives_the_same(dtype):
+    X = np.random.default_rng(0).integers(99, size=(701, 403)).astype(dtype)
+    by_column = np.asfortranarray(X)
+    np.testing.assert_array_equal(knn(by_column, n_jobs=3), knn(X))
+    np.testing.assert_allclose(pairwise_distances(by_column, n_jobs=3), cdist(X, X), rtol=1e-6)
+
+
 def test_precomputed_dense_and_sparse():
     matrix, expected = cdist(X, X), oracle.knn(X, None, 4)
     oracle.assert_same(knn(matrix, k=4, metric="precomputed"), expected)

@@ -15,6 +15,7 @@ from emknn.kernels import kernels
 LARGEST_INDEX = 2**31 - 1
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _VALUES_PER_BLOCK = 1 << 20
+_VALUES_COPIED_TOGETHER = 1 << 17
 _ENTRIES_SORTED_TOGETHER = 1 << 14
 
 
@@ -57,6 +58,19 @@ def contiguous(array: NDArray, dtype: DTypeLike | None = None) -> NDArray:
     return array if array.flags.aligned else array.copy()
 
 
+def contiguous_rows(X: NDArray, dtype: DTypeLike | None, n_jobs: int | None) -> NDArray:
+    """`contiguous` for a matrix, on threads if it is large: data frames hold theirs by column."""
+    dtype = working_dtype(X) if dtype is None else dtype
+    if X.size < 2 * _VALUES_COPIED_TOGETHER or (X.dtype == dtype and X.flags.c_contiguous):
+        return contiguous(X, dtype)
+    rows, blocks = (
+        np.empty(X.shape, dtype),
+        cut(len(X), max(16, _VALUES_COPIED_TOGETHER // X.shape[1])),
+    )
+    run_blocks(lambda block: np.copyto(rows[block], X[block], "unsafe"), blocks, n_jobs)
+    return rows
+
+
 def check_finite(array: NDArray, name: str, n_jobs: int | None = None) -> float:
     """Refuse NaN and infinity in a contiguous float array; return its largest magnitude."""
     flat, largest_of = array.ravel(), kernels(array.dtype).largest_magnitude
@@ -83,7 +97,7 @@ def as_matrix(
     """A finite, non-empty, C-ordered float matrix. It may be read-only."""
     array = as_numbers(X, name)
     check_matrix_shape(array.shape, name)
-    array = contiguous(array, dtype)
+    array = contiguous_rows(array, dtype, n_jobs)
     check_finite(array, name, n_jobs)
     return array
 

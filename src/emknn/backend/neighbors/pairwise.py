@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.checks import FLOAT64, contiguous, is_sparse, working_dtype
+from emknn.backend.checks import FLOAT64, contiguous, contiguous_rows, is_sparse, working_dtype
 from emknn.backend.memory import require_memory
 from emknn.backend.neighbors.matrix import queries_per_block
 from emknn.backend.neighbors.metrics import Code, Measure, Metric, plain_metric, resolve_metric
@@ -125,6 +125,12 @@ def _fill_dense(
     if m * n * cell_cycles < 2 * _LEAST_TILE_CYCLES:
         return fill(X, Y, out)
     mirrored = X is Y and d >= _NARROWEST_MIRRORED
+    tiles = _tiles(m, n, cell_cycles, mirrored)
+    # Tiles convert their own rows, while those are in the cache; but not rows that several share.
+    if tiles[-1][1].start:
+        X = contiguous_rows(X, dtype, n_jobs)
+    if tiles[-1][0].start:
+        Y = X if mirrored else contiguous_rows(Y, dtype, n_jobs)
 
     def fill_tile(tile: tuple[slice, slice]) -> bool:
         rows, columns = tile
@@ -133,7 +139,7 @@ def _fill_dense(
             out[columns, rows] = out[tile].T
         return trusted
 
-    return all(run_blocks(fill_tile, _tiles(m, n, cell_cycles, mirrored), n_jobs))
+    return all(run_blocks(fill_tile, tiles, n_jobs))
 
 
 def _tiles(m: int, n: int, cell_cycles: float, mirrored: bool) -> list[tuple[slice, slice]]:

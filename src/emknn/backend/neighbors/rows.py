@@ -14,6 +14,7 @@ from emknn.backend.checks import (
     check_finite,
     check_matrix_shape,
     contiguous,
+    contiguous_rows,
     is_sparse,
 )
 from emknn.backend.partitions import Partitions, is_dask
@@ -53,7 +54,7 @@ def as_rows(X: Any, name: str, n_jobs: int | None) -> Any:
         rows = canonical_csr(X, name, dtype, n_jobs)
         largest = check_finite(rows.data, name, n_jobs)
     else:
-        rows = contiguous(X, dtype)
+        rows = contiguous_rows(X, dtype, n_jobs)
         largest = check_finite(rows, name, n_jobs)
     if largest > LARGEST_VALUE:
         raise ValueError(
