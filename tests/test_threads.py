@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,24 @@ from emknn.backend.threads import map_blocks, run_blocks, single_threaded_blas, 
 @pytest.mark.parametrize("n_jobs", [1, 2, 5])
 def test_results_come_in_block_order(n_jobs):
     assert list(map_blocks(str, range(200), n_jobs)) == list(map(str, range(200)))
+
+
+def test_a_long_block_learns_that_its_map_has_failed():
+    together, seen = threading.Barrier(2, timeout=60), []
+
+    def work(block):
+        seen.append(threads.is_abandoned())
+        together.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        deadline = time.monotonic() + 60
+        while not threads.is_abandoned() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        seen.append(threads.is_abandoned())
+
+    with pytest.raises(KeyboardInterrupt):
+        run_blocks(work, range(2), 2)
+    assert seen == [False, False, True]
 
 
 def test_as_many_threads_work_as_were_asked_for():

@@ -80,9 +80,18 @@ def test_ordinary_graphs_need_no_fallback(shape):
     assert len(rows_left_to_dijkstra(make_graph(shape, 400))) == 0
 
 
-def test_a_batch_over_its_budget_is_finished_by_dijkstra(monkeypatch):
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_batch_may_pause_after_every_round(shape, always_in_batches, monkeypatch):
+    graph = make_graph(shape, 300)
+    expected = shortest_path(graph, "D", False)
+    monkeypatch.setattr(search, "_COST_BETWEEN_PAUSES", 1)
+    assert len(rows_left_to_dijkstra(graph)) == 0
+    assert_array_equal(shortest_path(graph, "D", False), expected)
+
+
+def test_a_batch_over_its_budget_is_finished_by_dijkstra(always_in_batches, monkeypatch):
     graph = make_graph("cloud", 300)
-    monkeypatch.setattr(search, "_MOST_COST_PER_BATCH", 1000)
+    monkeypatch.setattr(search, "_dijkstra_cost", lambda _: 60)
     assert len(rows_left_to_dijkstra(graph)) == 300
     assert_allclose(shortest_path(graph, "D", False), oracle(graph, False), rtol=1e-13)
 

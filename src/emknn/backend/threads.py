@@ -29,7 +29,7 @@ _BLOCKS_AHEAD_PER_THREAD = 4
 _INTEGERS = int, Integral  # the first is far quicker to test
 
 _default_threads: ContextVar[int | None] = ContextVar("default_threads", default=None)
-_inside_block = ContextVar("inside_block", default=False)
+_current_job: ContextVar["_Job | None"] = ContextVar("current_job", default=None)
 _holds_blas = ContextVar("holds_blas", default=False)
 
 
@@ -95,14 +95,14 @@ class _Job(Generic[Block, Result]):
             if position >= self.claim_limit:
                 return False
             self.claimed += 1
-        token = _inside_block.set(True)
+        token = _current_job.set(self)
         outcome: Outcome
         try:
             outcome = self.function(self.blocks[position]), None
         except catch as error:
             outcome = None, error
         finally:
-            _inside_block.reset(token)
+            _current_job.reset(token)
         self.finished.put((position, outcome))
         return True
 
@@ -127,6 +127,12 @@ class _Job(Generic[Block, Result]):
         return result
 
 
+def is_abandoned() -> bool:
+    """Whether Ctrl-C or an error has ended this block's map. A long block asks now and then."""
+    job = _current_job.get()
+    return job is not None and not job.claim_limit
+
+
 def map_blocks(
     function: Callable[[Block], Result],
     blocks: Sequence[Block],
@@ -135,7 +141,7 @@ def map_blocks(
 ) -> Iterator[Result]:
     """Yield function(block) in order, holding only a few results (`ahead`) at a time."""
     check_n_jobs(n_jobs)
-    threads = 1 if len(blocks) < 2 or _inside_block.get() else thread_count(n_jobs)
+    threads = 1 if len(blocks) < 2 or _current_job.get() else thread_count(n_jobs)
     if threads == 1:
         yield from map(function, blocks)
         return

@@ -6,14 +6,15 @@ from numpy.typing import NDArray
 from emknn.backend.memory import aligned_empty
 from emknn.backend.paths.graph import Graph, invert
 from emknn.backend.paths.hierarchy import build_hierarchy, order_by_nearness
-from emknn.backend.threads import cut, run_blocks
+from emknn.backend.threads import cut, is_abandoned, run_blocks
 from emknn.kernels import kernels
 
 # Costs are counted in relaxations of one edge for a whole batch, about 5 ns each.
 _LEAST_COST_FOR_BATCHES = 300_000  # of all searches: below it, preparing takes longer than they do
 _COST_PER_BLOCK = 100_000
+_VERTICES_BEYOND_CACHE = 1 << 19  # where a batch, with its wide lanes, slows twice as much
 _SOURCES_THAT_REPAY_MERGING = 4  # an undirected graph's edges with their reverses
-_MOST_COST_PER_BATCH = 100_000_000  # so that Ctrl-C is seen in time
+_COST_BETWEEN_PAUSES = 10_000_000  # of a batch, so that Ctrl-C is seen in time
 
 
 def search(
@@ -90,17 +91,25 @@ def search_in_batches(
     core, n, width = kernels(), graph.n_vertices, kernels().sources_per_batch
     upward, downward, n_core, rank = build_hierarchy(graph, len(sources), n_jobs)
     order, column_rank = sources.argsort(kind="stable"), rank[new_id]
-    budget = min(width * _dijkstra_cost(graph), _MOST_COST_PER_BATCH)
     if predecessors is not None:
         in_edges, names = graph.renumbered(rank, reverse=True), invert(column_rank)
+
+    def search_batch(starts: NDArray | None, lanes: NDArray) -> bool:
+        scratch = np.zeros(n + 64, np.uint8), np.empty(n_core, np.int32), np.empty(n_core)
+        budget = width * _dijkstra_cost(graph) // (2 if n > _VERTICES_BEYOND_CACHE else 1)
+        while budget >= 0 and not is_abandoned():
+            granted = min(budget, _COST_BETWEEN_PAUSES)
+            unspent = core.search_batch(upward, downward, n_core, starts, granted, lanes, *scratch)
+            if unspent >= 0:
+                return True
+            starts, budget = None, budget - granted + unspent
+        return False
 
     def search_rows(block: NDArray) -> list[int]:
         lanes, previous = aligned_empty((2, n, width), np.float64)
         left: list[int] = []
         for rows in (block[batch] for batch in cut(len(block), width)):
-            starts = rank[sources[rows]]
-            scratch = np.zeros(n + 64, np.uint8), np.empty(n_core, np.int32), np.empty(n_core)
-            done = core.search_batch(upward, downward, n_core, starts, budget, lanes, *scratch) >= 0
+            done = search_batch(rank[sources[rows]], lanes)
             if done and predecessors is not None:
                 done = core.find_predecessors(in_edges, names, lanes, previous) == len(rows)
                 core.write_batch(previous, column_rank, rows, predecessors)

@@ -61,7 +61,7 @@ class PathKernels(Protocol):
         upward: Edges,
         downward: Edges,
         n_core: int,
-        sources: NDArray,
+        sources: NDArray | None,
         budget: int,
         lanes: NDArray,
         changed: NDArray,

@@ -95,7 +95,7 @@ cdef Py_ssize_t cross_core(
             prefetch(up.weights + up.starts[listed[min(i + 1, size - 1)]])
             budget -= up.starts[listed[i] + 1] - up.starts[listed[i]]
             relax_edges(&up, listed[i], lanes, changed)
-    return budget
+    return budget if size else max(budget, 0)
 
 
 cdef void descend_from_core(Edges down, Py_ssize_t n_core, real* lanes) noexcept nogil:
@@ -117,23 +117,27 @@ def search_batch(
     upward, downward, Py_ssize_t n_core, const int32_t[::1] sources, Py_ssize_t budget,
     real[:, ::1] lanes, uint8_t[::1] changed, int32_t[::1] listed, real[::1] keys,
 ):
-    """Fill `lanes`, and return the unspent budget: if negative, the search gave up.
+    """Fill `lanes`, and return the unspent budget. If that is negative the search has only paused,
+    and a call without `sources` takes it up.
 
-    `changed` is n + 64 zeros, `listed` and `keys` have n_core entries.
+    `changed` begins as n + 64 zeros; `listed` and `keys` have n_core entries.
     """
     cdef Edges up = edges_of(upward), down = edges_of(downward)
     cdef real* flat = &lanes[0, 0]
     cdef Py_ssize_t i
+    cdef bint begins = sources is not None
     with nogil:
-        for i in range(up.n_vertices * BATCH):
-            flat[i] = INFINITY
-        for i in range(sources.shape[0]):
-            lanes[sources[i], i], changed[sources[i]] = 0, True
-        for i in range(up.n_vertices - 1, n_core - 1, -1):
-            if changed[i]:
-                relax_edges(&up, i, flat, &changed[0])
+        if begins:
+            for i in range(up.n_vertices * BATCH):
+                flat[i] = INFINITY
+            for i in range(sources.shape[0]):
+                lanes[sources[i], i], changed[sources[i]] = 0, True
+            for i in range(up.n_vertices - 1, n_core - 1, -1):
+                if changed[i]:
+                    relax_edges(&up, i, flat, &changed[0])
         budget = cross_core(up, n_core, flat, &changed[0], &listed[0], &keys[0], budget)
-        descend_from_core(down, n_core, flat)
+        if budget >= 0:
+            descend_from_core(down, n_core, flat)
     return budget
 
 
