@@ -121,7 +121,7 @@ def test_an_index_of_the_narrowest_rows_is_smaller_than_they_are():
     rows = np.random.default_rng(0).random((100_000, 2), np.float32)
     NearestNeighbors().fit(rows).kneighbors(rows[:10])  # so that no import is counted
     tracemalloc.start()
-    index = NearestNeighbors().fit(rows)
+    index = NearestNeighbors(n_jobs=1).fit(rows)  # a worker might still hold the answer
     index.kneighbors(rows[:5000])
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

@@ -23,16 +23,18 @@ cdef double CANCELLED = 2.0 ** -10  # a difference below this share of its terms
 
 
 cdef inline void ordered_sums(
-    const real* a, const real** rows, int count, Py_ssize_t d, MetricCode code, double* totals
+    const real* a, const real** rows, int count, Py_ssize_t d, MetricCode code,
+    const double* divisors, double* totals,
 ) noexcept nogil:
     """Sums of (a - b)^2, |a - b| or a b, for up to WIDE_LANES rows b at once.
 
-    Each is taken as NumPy adds: eight running sums, then the rest.
+    Each is taken as NumPy adds: eight running sums, then the rest. Two `divisors`, if given, go
+    under a and b first.
     """
     cdef wide[8] running
     cdef double[8] sums
     cdef wide x, y
-    cdef double total, gap
+    cdef double total, left, right
     cdef Py_ssize_t i, j, u, step, vectors = 8 // WIDE_LANES, whole = d // 8 * 8
     for u in range(count * vectors):
         running[u] = splat_wide(0)
@@ -40,8 +42,12 @@ cdef inline void ordered_sums(
         for u in range(vectors):
             j = 8 * step + u * WIDE_LANES
             x = load_widened(a + j)
+            if divisors:
+                x /= splat_wide(divisors[0])
             for i in range(count):
                 y = load_widened(rows[i] + j)
+                if divisors:
+                    y /= splat_wide(divisors[1])
                 if code == MANHATTAN:
                     running[i * vectors + u] += abs_wide(x - y)
                 elif code == INNER_PRODUCT:
@@ -56,13 +62,15 @@ cdef inline void ordered_sums(
             total = (sums[0] + sums[1]) + (sums[2] + sums[3])
             total += (sums[4] + sums[5]) + (sums[6] + sums[7])
         for j in range(whole, d):
-            gap = <double> a[j] - <double> rows[i][j]
+            left, right = a[j], rows[i][j]
+            if divisors:
+                left, right = left / divisors[0], right / divisors[1]
             if code == MANHATTAN:
-                total += fabs(gap)
+                total += fabs(left - right)
             elif code == INNER_PRODUCT:
-                total += unfused(<double> a[j] * <double> rows[i][j])
+                total += unfused(left * right)
             else:
-                total += unfused(gap * gap)
+                total += unfused((left - right) * (left - right))
         totals[i] = total
 
 
@@ -70,7 +78,7 @@ cdef inline double ordered_sum(
     const real* a, const real* b, Py_ssize_t d, MetricCode code
 ) noexcept nogil:
     cdef double total
-    ordered_sums(a, &b, 1, d, code, &total)
+    ordered_sums(a, &b, 1, d, code, NULL, &total)
     return total
 
 
@@ -132,16 +140,13 @@ cdef double cosine_distance(
     const real* query, double query_norm, const real* x, double norm, double product, Py_ssize_t d
 ) noexcept nogil:
     """1 - cos, which keeps ties between whole numbers; or half the squared chord if it cancels."""
-    cdef Py_ssize_t j
+    cdef double[2] norms = [query_norm, norm]
     if not (query_norm and norm):
         return 1
-    cdef double gap, distance = 1 - product / (query_norm * norm)
+    cdef double distance = 1 - product / (query_norm * norm)
     if distance >= CANCELLED:
         return min(distance, 2.0)
-    distance = 0
-    for j in range(d):
-        gap = <double> query[j] / query_norm - <double> x[j] / norm
-        distance = add_gap(distance, gap, SQEUCLIDEAN, 2)
+    ordered_sums(query, &x, 1, d, SQEUCLIDEAN, norms, &distance)
     return distance / 2
 
 
@@ -231,13 +236,13 @@ cdef class Judge:
             for i in range(count):
                 distances[i] = self.measure_slowly(a, b[i])
         elif self.code == EUCLIDEAN or self.code == SQEUCLIDEAN:
-            ordered_sums(a, b, count, d, SQEUCLIDEAN, distances)
+            ordered_sums(a, b, count, d, SQEUCLIDEAN, NULL, distances)
             for i in range(count if self.code == EUCLIDEAN else 0):
                 distances[i] = sqrt(distances[i])
         elif self.code == MANHATTAN:
-            ordered_sums(a, b, count, d, MANHATTAN, distances)
+            ordered_sums(a, b, count, d, MANHATTAN, NULL, distances)
         else:
-            ordered_sums(a, b, count, d, INNER_PRODUCT, distances)
+            ordered_sums(a, b, count, d, INNER_PRODUCT, NULL, distances)
             for i in range(count):
                 distances[i] = 0 - distances[i] if self.code == INNER_PRODUCT else cosine_distance(
                     a, self.query_norms[q], b[i], self.rows.norm(rows[i]), distances[i], d
