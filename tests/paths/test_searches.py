@@ -68,6 +68,22 @@ def test_threads_change_no_bit(shape, n, method):
         assert_array_equal(other, one)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("chain", "batched"), [(0, False), (200, True)])
+def test_batches_are_spared_while_sources_reach_little(monkeypatch, chain, batched, dtype):
+    """Short chains, and at the end perhaps a long one."""
+    n, calls, search_in_batches = 700, [], search.search_in_batches
+    tails = np.array([v for v in range(n - 1) if v % 5 or v >= n - chain])
+    graph = csr_array((1.0 + tails % 7, (tails, tails + 1)), shape=(n, n))
+    monkeypatch.setattr(
+        search, "search_in_batches", lambda *given: calls.append(1) or search_in_batches(*given)
+    )
+    found, predecessors = shortest_path(graph, "D", return_predecessors=True, dtype=dtype)
+    assert_array_equal(found, oracle(graph))
+    assert_shortest_tree(graph, True, found, predecessors, np.arange(n))
+    assert bool(calls) == batched
+
+
 def rows_left_to_dijkstra(graph):
     n = graph.shape[0]
     every, out = np.arange(n, dtype=np.int32), np.empty((n, n))

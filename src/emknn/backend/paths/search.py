@@ -1,5 +1,8 @@
 """Rows of the distance matrix of a sparse graph whose weights are not negative."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +15,7 @@ from emknn.kernels import kernels
 # Costs are counted in relaxations of one edge for a whole batch, about 5 ns each.
 _LEAST_COST_FOR_BATCHES = 300_000  # of all searches: below it, preparing takes longer than they do
 _COST_PER_BLOCK = 100_000
+_MOST_ROWS_ON_TRUST = 256  # searched singly because those before reached little
 _VERTICES_BEYOND_CACHE = 1 << 19  # where a batch, with its wide lanes, slows twice as much
 _SOURCES_THAT_REPAY_MERGING = 4  # an undirected graph's edges with their reverses
 _COST_BETWEEN_PAUSES = 10_000_000  # of a batch, so that Ctrl-C is seen in time
@@ -26,23 +30,37 @@ def search(
     n_jobs: int | None,
 ) -> None:
     """Fill row i of `out`, and of `predecessors` if given, for the vertex sources[i]."""
-    rows = np.arange(len(sources))
-    if not directed:
-        if len(sources) < _SOURCES_THAT_REPAY_MERGING:
-            search_singly((graph, graph.reversed()), None, sources, rows, out, predecessors, n_jobs)
-            return
-        graph = graph.undirected()
-    if (
-        len(sources) < kernels().sources_per_batch
-        or len(sources) * _dijkstra_cost(graph) < _LEAST_COST_FOR_BATCHES
-    ):
-        search_singly((graph,), None, sources, rows, out, predecessors, n_jobs)
+    if not directed and len(sources) < _SOURCES_THAT_REPAY_MERGING:
+        graphs: tuple[Graph, ...] = (graph, graph.reversed())
+    else:
+        graph = graph if directed else graph.undirected()
+        graphs = (graph,)
+    singly = partial(search_singly, graphs, None, sources, out, predecessors, n_jobs)
+    n, cost = graph.n_vertices, _dijkstra_cost(graph)
+    if len(sources) < kernels().sources_per_batch or len(sources) * cost < _LEAST_COST_FOR_BATCHES:
+        singly(np.arange(len(sources)), cost)
+        return
+    if graph.n_edges < 2 * n and _while_cheap(singly, len(sources), n):
         return
     # Numbered so, neighbours share cache lines, and the sources of a batch are near each other.
     new_id = invert(order_by_nearness(graph))
     graph, sources = graph.renumbered(new_id), new_id[sources]
     left = search_in_batches(graph, new_id, sources, out, predecessors, n_jobs)
-    search_singly((graph,), new_id, sources, left, out, predecessors, n_jobs)
+    search_singly((graph,), new_id, sources, out, predecessors, n_jobs, left, cost)
+
+
+def _while_cheap(singly: Callable[[NDArray, int], int], count: int, n: int) -> bool:
+    """Search singly for as long as sources reach few of the n vertices; true if all did.
+
+    A batch visits every vertex, reached or not.
+    """
+    done = 0
+    while done < count:
+        rows = np.arange(done, min(done + min(8 * done + 1, _MOST_ROWS_ON_TRUST), count))
+        if singly(rows, 1 + n // 8) > len(rows) * n // 16:
+            return False
+        done += len(rows)
+    return True
 
 
 def _dijkstra_cost(graph: Graph) -> int:
@@ -53,25 +71,36 @@ def search_singly(
     graphs: tuple[Graph, ...],
     new_id: NDArray | None,
     sources: NDArray,
-    rows: NDArray,
     out: NDArray,
     predecessors: NDArray | None,
     n_jobs: int | None,
-) -> None:
-    """Dijkstra's search for the given rows. Column v of the result is the vertex new_id[v]."""
-    n, cost = graphs[0].n_vertices, sum(map(_dijkstra_cost, graphs))
+    rows: NDArray,
+    row_cost: int,
+) -> int:
+    """Dijkstra's search for the given rows; returns the vertices reached, in all.
+
+    Column v of the result is the vertex new_id[v]. Without `new_id`, the rows are consecutive.
+    """
+    n = graphs[0].n_vertices
     names = np.arange(n, dtype=np.int32) if new_id is None else invert(new_id)
+    in_place = new_id is None and out.dtype == np.float64 and out.flags.c_contiguous
 
-    def search_rows(block: slice) -> None:
+    def search_rows(block: slice) -> int:
         own = rows[block]
-        distances, previous = np.empty((len(own), n)), np.empty((len(own), n), np.int32)
-        heap = np.empty(n + 4), np.empty((2, n), np.int32)
-        kernels().dijkstra(graphs, names, sources[own], distances, previous, *heap)
-        for result, found in (out, distances), (predecessors, previous):
-            if result is not None:
+        if in_place:
+            span = slice(own[0], own[-1] + 1)
+            distances, previous = out[span], None if predecessors is None else predecessors[span]
+        else:
+            distances = np.empty((len(own), n))
+            previous = None if predecessors is None else np.empty((len(own), n), np.int32)
+        heap = np.empty(n + 4), np.empty((3, n), np.int32)
+        reached = kernels().dijkstra(graphs, names, sources[own], distances, previous, *heap)
+        for result, found in () if in_place else ((out, distances), (predecessors, previous)):
+            if result is not None and found is not None:
                 result[own] = found if new_id is None else found.take(new_id, axis=1)
+        return reached
 
-    run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // cost), n_jobs)
+    return sum(run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // row_cost), n_jobs))
 
 
 def search_in_batches(

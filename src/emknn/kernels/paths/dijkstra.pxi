@@ -65,26 +65,33 @@ def dijkstra(
 ):
     """Fill one row a source, over the edges of one or two graphs on the same vertices.
 
-    Predecessors are given by `names`. Scratch shapes: (n + 4,), (2, n).
+    Returns the number of vertices reached, in all. Predecessors, if wanted, are given by `names`.
+    Scratch shapes: (n + 4,), (3, n).
     """
     cdef Edges g = edges_of(graphs[0]), other = edges_of(graphs[len(graphs) - 1])
     cdef bint two = len(graphs) == 2
     cdef VertexHeap heap = VertexHeap(0, &keys[0], &scratch[0, 0], &scratch[1, 0])
-    cdef Py_ssize_t row, v, e
+    cdef Py_ssize_t row, v, e, reached = 0
     cdef real* distance
+    cdef int32_t* previous = &scratch[2, 0]
     with nogil:
         for row in range(sources.shape[0]):
             distance = &distances[row, 0]
             for v in range(g.n_vertices):
-                distance[v], predecessors[row, v] = INFINITY, NO_PREDECESSOR
+                distance[v] = INFINITY
+            if predecessors is not None:
+                previous = &predecessors[row, 0]
+                for v in range(g.n_vertices):
+                    previous[v] = NO_PREDECESSOR
             distance[sources[row]], heap.size = 0, 1
             place_vertex(&heap, 0, sources[row], 0)
             while heap.size:
-                v = pop_nearest_vertex(&heap)
+                v, reached = pop_nearest_vertex(&heap), reached + 1
                 e = g.starts[heap.vertices[0]]  # most likely the next to be settled
                 prefetch(g.heads + e)
                 prefetch(g.weights + e)
                 prefetch(g.weights + e + 8)
-                offer_edges(g, v, names[v], &heap, distance, &predecessors[row, 0])
+                offer_edges(g, v, names[v], &heap, distance, previous)
                 if two:
-                    offer_edges(other, v, names[v], &heap, distance, &predecessors[row, 0])
+                    offer_edges(other, v, names[v], &heap, distance, previous)
+    return reached
