@@ -19,7 +19,7 @@ from emknn.kernels import kernels
 STREAM_QUERIES = 256
 _WIDE = 192  # features from which fetching a row costs more than screening it
 _QUERIES_THAT_REPAY_AN_INDEX = 16
-_MOST_PILOT_QUERIES = 16
+_USUAL_PILOT_QUERIES, _MOST_PILOT_QUERIES = 16, 64  # a tree's cost varies much between queries
 _MOST_PILOT_CYCLES = 1e9  # even if it rules nothing out, as Ctrl-C waits for it
 
 
@@ -102,7 +102,8 @@ class DenseIndex:
         planner = self.planner(request.k, len(queries), expected, request.n_jobs)
         job = planner.job
         affordable = 1 + int(_MOST_PILOT_CYCLES / job.plain().hoped)
-        count = min(_MOST_PILOT_QUERIES, affordable, expected // 32, job.n)
+        wanted = min(max(expected // 256, _USUAL_PILOT_QUERIES), _MOST_PILOT_QUERIES)
+        count = min(wanted, affordable, expected // 32, job.n)
 
         def pilot(searcher: Searcher) -> float:
             source = queries if len(queries) >= count else self.X
