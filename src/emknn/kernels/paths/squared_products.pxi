@@ -84,6 +84,8 @@ cdef inline void extend_geodesics(
             least[u] = splat(INFINITY)
         for e in range(links.starts[point], links.starts[point + 1]):
             row, step = strip + links.heads[e] * stride + j, splat(links.weights[e]) * one
+            for u in range(4 * VECTOR_BYTES // 64):  # the CPU does not foresee so many streams
+                prefetch(<const char*>row + 1024 + 64 * u)
             for u in range(4):
                 least[u] = vmin(load(row + u * LANES) + step, least[u])
         for u in range(4):
