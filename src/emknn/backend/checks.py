@@ -63,10 +63,8 @@ def contiguous_rows(X: NDArray, dtype: DTypeLike | None, n_jobs: int | None) -> 
     dtype = working_dtype(X) if dtype is None else dtype
     if X.size < 2 * _VALUES_COPIED_TOGETHER or (X.dtype == dtype and X.flags.c_contiguous):
         return contiguous(X, dtype)
-    rows, blocks = (
-        np.empty(X.shape, dtype),
-        cut(len(X), max(16, _VALUES_COPIED_TOGETHER // X.shape[1])),
-    )
+    rows = np.empty(X.shape, dtype)
+    blocks = cut(len(X), max(16, _VALUES_COPIED_TOGETHER // X.shape[1]))
     run_blocks(lambda block: np.copyto(rows[block], X[block], "unsafe"), blocks, n_jobs)
     return rows
 
