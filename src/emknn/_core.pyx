@@ -4,9 +4,9 @@
 
 include "kernels/simd.pxi"
 include "kernels/elementwise.pxi"
-include "kernels/narrow.pxi"
 include "kernels/scratch.pxi"
 include "kernels/sparse_rows.pxi"
+include "kernels/transposing.pxi"
 
 include "kernels/mixture/index.pxi"
 include "kernels/neighbors/index.pxi"

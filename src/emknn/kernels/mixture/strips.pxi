@@ -71,9 +71,8 @@ cdef inline void load_narrow(vec* strip, const real* first_row, int width) noexc
 cdef void load_strip(
     vec* strip, const real* matrix, Py_ssize_t width, const Py_ssize_t* rows
 ) noexcept nogil:
-    cdef vec[LANES] square
     cdef const real* sources[LANES]
-    cdef Py_ssize_t u, t, j, step
+    cdef Py_ssize_t u, t
     if width <= 3 and are_consecutive(rows):
         if width == 1:
             copy_column(strip, <const vec*>(matrix + rows[0]))
@@ -85,16 +84,7 @@ cdef void load_strip(
     for u in range(DEPTH):
         for t in range(LANES):
             sources[t] = matrix + rows[u * LANES + t] * width
-        if width < LANES:
-            transpose_narrow(sources, width, <real*>(strip + u), STRIP)
-            continue
-        for step in range((width + LANES - 1) // LANES):
-            j = min(step * LANES, width - LANES)  # the last square overlaps the one before
-            for t in range(LANES):
-                square[t] = load(sources[t] + j)
-            transpose_lanes(square)
-            for t in range(LANES):
-                strip[(j + t) * DEPTH + u] = square[t]
+        transpose_rows(sources, NULL, width, <real*>(strip + u), STRIP)
 
 
 cdef void store_strip(

@@ -22,22 +22,11 @@ cdef inline void pack_strip(
     """A vector for each feature, from LANES of the `count` rows; spare lanes repeat the last."""
     cdef const real* sources[LANES]
     cdef const real* later[LANES]
-    cdef vec[LANES] square
-    cdef Py_ssize_t i, j, step
+    cdef Py_ssize_t i
     for i in range(LANES):
         sources[i] = X + rows[min(first + i, count - 1)] * stride
         later[i] = X + rows[min(first + i + PANEL_ROWS, count - 1)] * stride
-    if width < LANES:
-        transpose_narrow(sources, width, out, out_stride)
-        return
-    for step from 0 <= step < width by LANES:
-        j = min(step, width - LANES)  # the last square overlaps the one before
-        for i in range(LANES):
-            square[i] = load(sources[i] + j)
-            prefetch(later[i] + j)
-        transpose_lanes(square)
-        for i in range(LANES):
-            store(out + (j + i) * out_stride, square[i])
+    transpose_rows(sources, later, width, out, out_stride)
 
 
 cdef void pack_panel(
