@@ -15,7 +15,7 @@ from emknn.kernels import kernels
 LARGEST_INDEX = 2**31 - 1
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _VALUES_PER_BLOCK = 1 << 20
-_VALUES_COPIED_TOGETHER = 1 << 17
+_VALUES_CACHED = 1 << 17
 _ENTRIES_SORTED_TOGETHER = 1 << 14
 
 
@@ -58,14 +58,18 @@ def contiguous(array: NDArray, dtype: DTypeLike | None = None) -> NDArray:
     return array if array.flags.aligned else array.copy()
 
 
+def cached_blocks(X: NDArray) -> list[slice]:
+    """Stretches of rows that fit a core's cache."""
+    return cut(len(X), max(16, _VALUES_CACHED // X.shape[1]))
+
+
 def contiguous_rows(X: NDArray, dtype: DTypeLike | None, n_jobs: int | None) -> NDArray:
     """`contiguous` for a matrix, on threads if it is large: data frames hold theirs by column."""
     dtype = working_dtype(X) if dtype is None else dtype
-    if X.size < 2 * _VALUES_COPIED_TOGETHER or (X.dtype == dtype and X.flags.c_contiguous):
+    if X.size < 2 * _VALUES_CACHED or (X.dtype == dtype and X.flags.c_contiguous):
         return contiguous(X, dtype)
     rows = np.empty(X.shape, dtype)
-    blocks = cut(len(X), max(16, _VALUES_COPIED_TOGETHER // X.shape[1]))
-    run_blocks(lambda block: np.copyto(rows[block], X[block], "unsafe"), blocks, n_jobs)
+    run_blocks(lambda block: np.copyto(rows[block], X[block], "unsafe"), cached_blocks(X), n_jobs)
     return rows
 
 

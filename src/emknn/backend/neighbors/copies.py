@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from emknn.backend.checks import contiguous
-from emknn.backend.neighbors.rows import cached_blocks
+from emknn.backend.checks import cached_blocks, contiguous
 from emknn.backend.neighbors.views import spread_positions
 from emknn.kernels import kernels
 

@@ -10,6 +10,7 @@ from emknn.backend.checks import (
     FLOAT64,
     LARGEST_INDEX,
     as_numbers,
+    cached_blocks,
     canonical_csr,
     check_finite,
     check_matrix_shape,
@@ -18,7 +19,7 @@ from emknn.backend.checks import (
     is_sparse,
 )
 from emknn.backend.partitions import Partitions, is_dask
-from emknn.backend.threads import cut, run_blocks
+from emknn.backend.threads import run_blocks
 from emknn.kernels import kernels
 
 LARGEST_VALUE = 1e140
@@ -97,11 +98,6 @@ def check_same_width(queries: Any, name: str, width: int) -> None:
 
 def as_dense(rows: Any) -> NDArray:
     return rows.toarray() if is_sparse(rows) else rows
-
-
-def cached_blocks(X: NDArray) -> list[slice]:
-    """Stretches of rows that fit a core's cache."""
-    return cut(len(X), max(16, (1 << 17) // X.shape[1]))
 
 
 def row_norms(X: NDArray, n_jobs: int | None = 1) -> NDArray:

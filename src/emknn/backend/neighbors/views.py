@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emknn.backend.checks import cached_blocks
 from emknn.backend.neighbors.metrics import Code, Metric
-from emknn.backend.neighbors.rows import cached_blocks, row_norms, unit_rows
+from emknn.backend.neighbors.rows import row_norms, unit_rows
 from emknn.backend.threads import run_blocks, single_threaded_blas
 
 
