@@ -83,24 +83,26 @@ def search_singly(
     """
     n = graphs[0].n_vertices
     names = np.arange(n, dtype=np.int32) if new_id is None else invert(new_id)
-    in_place = new_id is None and out.dtype == np.float64 and out.flags.c_contiguous
 
-    def search_rows(block: slice) -> int:
-        own = rows[block]
-        if in_place:
-            span = slice(own[0], own[-1] + 1)
-            distances, previous = out[span], None if predecessors is None else predecessors[span]
-        else:
-            distances = np.empty((len(own), n))
-            previous = None if predecessors is None else np.empty((len(own), n), np.int32)
+    def dijkstra(own: NDArray, distances: NDArray, previous: NDArray | None) -> int:
         heap = np.empty(n + 4), np.empty((3, n), np.int32)
-        reached = kernels().dijkstra(graphs, names, sources[own], distances, previous, *heap)
-        for result, found in () if in_place else ((out, distances), (predecessors, previous)):
-            if result is not None and found is not None:
+        return kernels().dijkstra(graphs, names, sources[own], distances, previous, *heap)
+
+    def search_in_place(own: NDArray) -> int:
+        span = slice(own[0], own[-1] + 1)
+        return dijkstra(own, out[span], None if predecessors is None else predecessors[span])
+
+    def search_and_copy(own: NDArray) -> int:
+        distances, previous = np.empty((len(own), n)), np.empty((len(own), n), np.int32)
+        reached = dijkstra(own, distances, None if predecessors is None else previous)
+        for result, found in (out, distances), (predecessors, previous):
+            if result is not None:
                 result[own] = found if new_id is None else found.take(new_id, axis=1)
         return reached
 
-    return sum(run_blocks(search_rows, cut(len(rows), _COST_PER_BLOCK // row_cost), n_jobs))
+    in_place = new_id is None and out.dtype == np.float64 and out.flags.c_contiguous
+    blocks = [rows[block] for block in cut(len(rows), _COST_PER_BLOCK // row_cost)]
+    return sum(run_blocks(search_in_place if in_place else search_and_copy, blocks, n_jobs))
 
 
 def search_in_batches(
